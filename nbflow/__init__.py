@@ -1,0 +1,1 @@
+"""Airflow's power, inside Jupyter, with nothing to set up."""

@@ -1,0 +1,1 @@
+"""Serves Airflow's import paths from nbflow's own classes."""

@@ -1,0 +1,16 @@
+"""The base of every shared record."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+Json = Any
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Immutable, and sent or stored as JSON. Change one with `msgspec.structs.replace`."""
+
+
+def utcnow() -> datetime:
+    return datetime.now(UTC)

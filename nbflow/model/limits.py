@@ -1,0 +1,10 @@
+"""Stated limits, set above real use. Input past one is refused; a log is cut and says so."""
+
+MEGABYTE = 1_000_000
+
+NOTEBOOK_BYTES = 500 * MEGABYTE
+TASKS_PER_DAG = 50_000
+CONF_BYTES = 1 * MEGABYTE
+NESTING = 64
+LOG_BYTES = 1_000 * MEGABYTE
+BACKFILL_RUNS = 100_000

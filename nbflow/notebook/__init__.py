@@ -1,0 +1,1 @@
+"""Turns a notebook into tasks, and runs them in a kernel."""

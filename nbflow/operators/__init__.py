@@ -1,0 +1,1 @@
+"""Hooks, operators and sensors, one module a system."""

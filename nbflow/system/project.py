@@ -1,0 +1,92 @@
+"""A project's folder, and where things lie in it."""
+
+import os
+import re
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from nbflow.model.errors import InputError
+from nbflow.system.settings import Settings, read_settings
+
+STATE_FOLDER = ".nbflow"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> "Project":
+        """The project around `start`, or the one that would be started there."""
+        if home := os.environ.get("NBFLOW_HOME"):
+            return cls(Path(home).expanduser().resolve())
+        start = (start or Path.cwd()).resolve()
+        for folder in (start, *start.parents):
+            marked = any((folder / name).exists() for name in (STATE_FOLDER, "nbflow.toml", "dags"))
+            # A stranger's `dags` in a shared parent such as /tmp must not capture our commands.
+            if marked and (folder == start or not folder.stat().st_mode & 0o002):
+                return cls(folder)
+            if (folder / ".git").exists():
+                break
+        if home := os.environ.get("AIRFLOW_HOME"):
+            return cls(Path(home).expanduser().resolve())
+        return cls(start)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.root)
+
+    @property
+    def dags(self) -> Path:
+        return self.root / "dags"
+
+    @property
+    def state(self) -> Path:
+        return self.root / STATE_FOLDER
+
+    def create(self) -> None:
+        if (self.state / ".gitignore").exists():
+            return
+        try:
+            self.dags.mkdir(parents=True, exist_ok=True)
+            self.state.mkdir(mode=0o700, exist_ok=True)
+            self.state.chmod(0o700)
+            (self.state / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise InputError(
+                f"Can't start a project in {self.root}: {error.strerror}. "
+                "Set NBFLOW_HOME to a folder that you can write to."
+            ) from None
+
+    def relative(self, path: Path) -> str:
+        """How the store names a file, so that a project can be moved. Undo it with `root /`."""
+        # Only the folder is resolved: a link in dags/ keeps its own name.
+        for whole in (Path(os.path.abspath(path)), path.parent.resolve() / path.name):
+            if whole.is_relative_to(self.root):
+                return whole.relative_to(self.root).as_posix()
+        return str(whole)
+
+    def run_folder(self, run: int) -> Path:
+        """Holds all of a run's files: logs, values, checkpoints and executed notebooks."""
+        return self.state / "runs" / str(run)
+
+    def log_path(self, run: int, task_id: str, map_index: int, try_number: int) -> Path:
+        return self.run_folder(run) / "logs" / f"{file_name(task_id, map_index)}.{try_number}.log"
+
+    def run_log_path(self, run: int) -> Path:
+        """What callbacks, alerts and the DAG file's own top level wrote."""
+        return self.run_folder(run) / "logs" / "run.log"
+
+    def notebook_path(self, run: int, name: str = "", map_index: int = -1) -> Path:
+        """The executed notebook: a notebook DAG's own, or that of the task or group `name`."""
+        stem = file_name(name, map_index) if name else "output"
+        return self.run_folder(run) / f"{stem}.ipynb"
+
+
+def file_name(name: str, map_index: int = -1) -> str:
+    """A readable name that is safe in a path, and distinct even where letter case is ignored."""
+    readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:80]
+    index = f".{map_index}" if map_index >= 0 else ""
+    return f"{readable}-{zlib.crc32(name.encode()):08x}{index}"

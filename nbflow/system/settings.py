@@ -1,0 +1,53 @@
+"""Settings, from `nbflow.toml` and `NBFLOW_<KEY>` variables. None is needed."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from nbflow.model.errors import InputError, NotFound
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Settings(msgspec.Struct, frozen=True):
+    database_url: str | None = None
+    executor: str = "local"
+    parallelism: Count = 32
+    start_method: Literal["auto", "fork", "fresh"] = "auto"
+    load_timeout: Seconds = 30
+    max_map_length: Count = 100_000
+    airflow_version: Literal[2, 3] | None = None
+    checkpoints: bool = True
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} isn't UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path.name} isn't valid TOML: {error}.") from None
+
+
+def read_settings(root: Path) -> Settings:
+    path, known = root / "nbflow.toml", Settings.__struct_fields__
+    given = {key.lower(): value for key, value in read_toml(path).items()} if path.exists() else {}
+    for key in given.keys() - known:
+        raise NotFound.among(f"setting in {path.name} called", key, known, "Remove it.")
+    for key in known:
+        if text := os.environ.get(f"NBFLOW_{key.upper()}"):
+            given[key] = text
+    tidy = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+    try:
+        return msgspec.convert(tidy, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).rstrip("`").partition(" - at `$.")
+        raise InputError(
+            f"The setting {key} can't be {tidy.get(key)!r}: {problem}. "
+            f"Correct it in {path.name} or in NBFLOW_{key.upper()}."
+        ) from None

@@ -1,0 +1,1 @@
+"""Loads DAG files and runs their tasks in supervised processes."""
