@@ -1,0 +1,33 @@
+"""How user code reaches its project: through its supervisor, or by hand through the store."""
+
+import os
+from functools import cache
+
+from nbflow.model.services import Services
+from nbflow.system.project import Project
+
+_bound: tuple[Project, Services, int] | None = None
+
+
+def bind(project: Project, services: Services) -> None:
+    global _bound
+    _bound = project, services, os.getpid()
+
+
+def project() -> Project:
+    return _bound[0] if _bound else Project.find()
+
+
+def services() -> Services:
+    # A process that user code forked must not share its parent's socket.
+    if _bound and _bound[2] == os.getpid():
+        return _bound[1]
+    return _direct(project(), os.getpid())
+
+
+@cache
+def _direct(project: Project, pid: int) -> Services:
+    from nbflow.store.database import Database
+    from nbflow.store.services import StoreServices
+
+    return StoreServices(Database(project))

@@ -1,0 +1,122 @@
+"""The connection to a project's database. Other store modules are functions over a transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from nbflow.model.errors import InputError, StoreError
+from nbflow.store import dialects, schema, signals
+from nbflow.system.filesystems import is_networked
+from nbflow.system.project import Project
+
+LOCK_WAIT_SECONDS = 30
+
+
+class Database:
+    """Opens, creates and migrates on first use. Threads may share it."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.path = project.state / "nbflow.db"
+        self.url = _parse(
+            project.settings.database_url or sa.URL.create("sqlite", database=str(self.path))
+        )
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+
+    def exists(self) -> bool:
+        """Whether there is anything to read. Commands that only read start no project."""
+        return bool(self.project.settings.database_url) or self.path.exists()
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        self.project.create()
+        engine = self._sqlite_engine() if self.is_sqlite else self._server_engine()
+        with self._explained():
+            schema.prepare(engine, self.project)
+        return engine
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self._explained(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, *topics: str) -> Iterator[sa.Connection]:
+        """One synced transaction, alone among writers. Listeners hear `topics` after its commit."""
+        with self._explained(), self.engine.begin() as connection:
+            dialects.lock_out_other_writers(connection)
+            yield connection
+        self.notify(*topics)
+
+    def notify(self, *topics: str) -> None:
+        if topics:
+            signals.notify(self, topics)
+
+    def listen(self) -> signals.Listener:
+        return signals.listen(self)
+
+    def close(self) -> None:
+        if "engine" in vars(self):
+            self.engine.dispose()
+
+    def _sqlite_engine(self) -> sa.Engine:
+        engine = sa.create_engine(self.url, connect_args={"timeout": LOCK_WAIT_SECONDS})
+        # WAL needs shared memory, which network file systems don't give.
+        journal = "TRUNCATE" if is_networked(self.project.state) else "WAL"
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: Any, _: Any) -> None:
+            connection.isolation_level = None  # `write` begins transactions itself.
+            dialects.set_journal_mode(connection, journal, LOCK_WAIT_SECONDS)
+            connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+        return engine
+
+    def _server_engine(self) -> sa.Engine:
+        try:
+            return sa.create_engine(
+                self.url, pool_pre_ping=True, connect_args={"connect_timeout": 10}
+            )
+        except ImportError:
+            raise InputError(
+                "PostgreSQL needs its driver. Install it with: pip install 'psycopg[binary]'"
+            ) from None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.IntegrityError:
+            raise
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), _CHECK)
+            where = self.url.database if self.is_sqlite else self.url
+            raise StoreError(f"Can't use the database at {where}: {cause}. {remedy}") from error
+
+
+_CHECK = "Check `database_url`, and that the database is up."
+_REMEDIES = {
+    "locked": "Close the program that holds it open for writing.",
+    "full": "Free some disk space; nothing recorded is lost.",
+    "disk I/O": "Check that the disk has free space; nothing recorded is lost.",
+    "not a database": "Restore it from a backup.",
+    "malformed": "Restore it from a backup.",
+}
+
+
+def _parse(address: str | sa.URL) -> sa.URL:
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise InputError(
+            "`database_url` must be like postgresql://user:password@host/name or sqlite:///file."
+        )
+    return url

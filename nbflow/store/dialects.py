@@ -1,0 +1,49 @@
+"""The few statements that SQLite and PostgreSQL spell differently."""
+
+import sqlite3
+import time
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import sqlalchemy as sa
+
+_WRITERS_LOCK = 0x6E62666C6F77
+
+
+def lock_out_other_writers(connection: sa.Connection) -> None:
+    """Gives PostgreSQL SQLite's rule, so that what a writer has read stays true until it commits."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        # A writer that is frozen while it holds the lock must not hold up the others for long.
+        connection.exec_driver_sql(
+            "SELECT set_config('idle_in_transaction_session_timeout', '4s', true), "
+            f"pg_advisory_xact_lock({_WRITERS_LOCK})"
+        )
+
+
+def set_journal_mode(connection: sqlite3.Connection, mode: str, patience: float) -> None:
+    # Changing the mode ignores SQLite's busy timeout, so processes that start together must retry.
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            connection.execute(f"PRAGMA journal_mode={mode}")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert `rows`; where the primary key exists, set just the columns that they give."""
+    if rows:
+        connection.execute(_upsert(connection.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changed = {name: insert.excluded[name] for name in columns if not table.c[name].primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
