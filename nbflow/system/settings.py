@@ -14,6 +14,7 @@ Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 class Settings(msgspec.Struct, frozen=True):
     database_url: str | None = None
+    fernet_key: str | None = None
     executor: str = "local"
     parallelism: Count = 32
     start_method: Literal["auto", "fork", "fresh"] = "auto"

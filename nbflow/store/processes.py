@@ -1,0 +1,83 @@
+"""The schedulers and drivers that work on a project, and whether they still live."""
+
+import os
+import time
+from datetime import datetime
+from typing import Literal
+
+import psutil
+import sqlalchemy as sa
+from msgspec.structs import asdict, replace
+
+from nbflow.model.records import ProcessRecord
+from nbflow.store.columns import records
+from nbflow.store.dialects import upsert
+from nbflow.store.tables import processes
+from nbflow.version import __version__
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def this_process(
+    role: Literal["scheduler", "driver", "run"], now: datetime, id: str | None = None
+) -> ProcessRecord:
+    pid = os.getpid()
+    birth = _birth(psutil.Process(pid))
+    return ProcessRecord(id or new_id(), role, _host(), pid, birth, __version__, now, now)
+
+
+def beat(db: sa.Connection, process: ProcessRecord, now: datetime) -> None:
+    """Registers the process, or shows that it is still at work."""
+    upsert(db, processes, [asdict(replace(process, beat_at=now))])
+
+
+def find(db: sa.Connection) -> list[ProcessRecord]:
+    return records(ProcessRecord, db.execute(processes.select().order_by(processes.c.started_at)))
+
+
+def forget(db: sa.Connection, process_id: str) -> None:
+    db.execute(processes.delete().filter_by(id=process_id))
+
+
+def is_local(process: ProcessRecord) -> bool:
+    return process.host == _host()
+
+
+def is_dead(process: ProcessRecord) -> bool:
+    """True only if it ran on this host and is certainly gone. For other hosts, see `Silence`."""
+    if not is_local(process):
+        return False
+    try:
+        found = psutil.Process(process.pid)
+        return bool(
+            found.status() == psutil.STATUS_ZOMBIE or abs(_birth(found) - process.birth) > 2
+        )
+    except psutil.Error:
+        return True
+
+
+class Silence:
+    """How long a process has not beaten, by this one's steady clock, which no jump or sleep moves."""
+
+    def __init__(self) -> None:
+        self._heard: dict[str, tuple[datetime, float]] = {}
+
+    def seconds(self, process: ProcessRecord) -> float:
+        beat_at, since = self._heard.get(process.id, (None, 0.0))
+        if beat_at != process.beat_at:
+            since = time.monotonic()
+            self._heard[process.id] = process.beat_at, since
+        return time.monotonic() - since
+
+
+def _birth(process: psutil.Process) -> float:
+    # Counted from boot on Linux, where the creation time moves when the clock is set.
+    return float(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0))
+
+
+def _host() -> str:
+    # Containers may share a host name and still have process ids of their own.
+    space = os.stat("/proc/self/ns/pid").st_ino if psutil.LINUX else 0
+    return f"{os.uname().nodename}/{space}"
