@@ -1,0 +1,98 @@
+"""Arguments and flags that several commands share."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from nbflow.model.errors import InputError, NbflowError
+
+if TYPE_CHECKING:
+    from nbflow.client import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def client() -> "Client":
+    """The project's client, which is closed when the command ends."""
+    from nbflow.client import Client
+
+    context = click.get_current_context().find_root()
+    if context.obj is None:
+        context.obj = context.with_resource(Client())
+    found: Client = context.obj
+    return found
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    try:
+        agreed = click.confirm(question, err=True)
+    except click.Abort:
+        raise InputError("Nothing was changed. Add --yes to go ahead without a question.") from None
+    if not agreed:
+        raise click.Abort
+
+
+def complete_dag_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from nbflow.client import Client
+
+    with suppress(NbflowError), Client() as reader:
+        return [dag_id for dag_id in reader.dags.ids() if dag_id.startswith(typed)]
+    return []
+
+
+def complete_targets(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    return complete_dag_ids(context, parameter, typed) or [CompletionItem(typed, type="file")]
+
+
+def _conf(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    from nbflow.client.inputs import parse_conf
+
+    return None if text is None else parse_conf(text, parameter.opts[-1])
+
+
+def json_object(*names: str, help: str) -> Callable[[F], F]:
+    return click.option(*names, metavar="JSON", callback=_conf, help=help)
+
+
+def accepted(*names: str, is_flag: bool = True) -> Callable[[F], F]:
+    """A flag of Airflow's that asks for what nbflow does anyway."""
+    return click.option(*names, is_flag=is_flag, hidden=True, expose_value=False)
+
+
+dag_id = click.argument("dag_id", shell_complete=complete_dag_ids)
+target = click.argument("target", metavar="FILE|DAG_ID", shell_complete=complete_targets)
+conf = json_object("-c", "--conf", help="Parameters as a JSON object.")
+params = click.option(
+    "-p",
+    "--param",
+    "params",
+    nargs=2,
+    multiple=True,
+    metavar="NAME VALUE",
+    help="One parameter. The text takes the type of its default.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+yes = click.option("-y", "--yes", is_flag=True, help="Don't ask before going ahead.")
+run_id = click.option("-r", "--run", "run_id", help="A run's id or date. [default: the latest]")
+map_index = click.option("--map-index", type=int, help="One index of a mapped task.")
+subdir = click.option(
+    "-S", "--subdir", type=click.Path(exists=True), help="Load DAGs from this file or folder."
+)
+verbose = accepted("-v", "--verbose")
+output = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml", "plain"], case_sensitive=False),
+    default="table",
+    help="How to print the result.",
+)
