@@ -61,6 +61,7 @@ class Schedule(Record):
     timezone: str = "UTC"  # An IANA name, or a fixed offset such as +02:00.
     dating: Dating = Dating.TICK
     lookback: float = 0
+    grace: float | None = None  # How old a tick a new TRIGGER schedule still runs; None for auto.
     catchup: bool = False
     start_date: datetime | None = None
     end_date: datetime | None = None
