@@ -1,0 +1,1 @@
+"""What a notebook's code does with names, found without running it."""
