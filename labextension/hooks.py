@@ -1,0 +1,70 @@
+"""Builds the JavaScript for a wheel, an sdist or a checkout, unless it is up to date.
+
+Run it in a checkout to build, and to link the result into this environment's JupyterLab.
+"""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+OUTPUT = HERE.parent / "nbflow" / "static"
+BUILT_FROM = OUTPUT / "sources.sha256"
+SOURCES = ("src/**/*.ts*", "style/*.css", "schema/*.json", "*.json", "build.mjs")
+
+
+def build(target: str = "wheel", version: str = "standard") -> None:
+    """Goes by content, not by dates or presence: an sdist needs no Node, and an edit is built."""
+    sources = _digest(sorted(path for pattern in SOURCES for path in HERE.glob(pattern)))
+    is_whole = (OUTPUT / "lab" / "package.json").exists()
+    if is_whole and _holds(BUILT_FROM, sources):
+        return
+    install_packages()
+    _npm("run", "build")
+    BUILT_FROM.write_text(sources)
+
+
+def install_packages() -> None:
+    installed_from = HERE / "node_modules" / "lock.sha256"
+    lock = _digest([HERE / "package-lock.json"])
+    if not _holds(installed_from, lock):
+        _npm("ci", "--ignore-scripts")
+        installed_from.write_text(lock)
+
+
+def link() -> None:
+    """An editable install holds a copy of the extension, which the next build leaves stale."""
+    installed = Path(sys.prefix, "share", "jupyter", "labextensions", "nbflow-lab")
+    if installed.is_symlink():
+        installed.unlink()
+    elif installed.exists():
+        shutil.rmtree(installed)
+    installed.parent.mkdir(parents=True, exist_ok=True)
+    installed.symlink_to(OUTPUT / "lab")
+
+
+def _npm(*arguments: str) -> None:
+    if not (npm := shutil.which("npm")):
+        sys.exit(
+            "Building nbflow from a checkout needs Node.js 20.19 or newer, and npm isn't on PATH. "
+            "Install Node.js, or install nbflow from a wheel or an sdist, which are built already."
+        )
+    subprocess.run([npm, *arguments], cwd=HERE, check=True)
+
+
+def _digest(paths: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(f"\0{path.relative_to(HERE).as_posix()}\0".encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_text() == text
+
+
+if __name__ == "__main__":
+    build()
+    link()
