@@ -17,9 +17,11 @@ from nbflow.model.limits import MEGABYTE, NOTEBOOK_BYTES
 Notebook = dict[str, Any]
 RawCell = dict[str, Any]
 
+RUN_KEY = "nbflow_run"  # In the metadata of an executed notebook and of its cells.
+
 _CELL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CELL_TYPES = ("code", "markdown", "raw")
-_RUN_METADATA = ("papermill", "execution", "ExecuteTime", "widgets", "signature")
+_RUN_METADATA = (RUN_KEY, "papermill", "execution", "ExecuteTime", "widgets", "signature")
 
 
 class CellError(InputError):

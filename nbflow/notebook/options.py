@@ -1,6 +1,5 @@
 """A task's options as users write them, turned into the fields of a `TaskSpec`."""
 
-import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
@@ -9,20 +8,14 @@ from typing import Any
 from nbflow.model.errors import InputError, NotFound
 from nbflow.model.params import from_text
 from nbflow.model.states import TriggerRule
-
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(
-    r"(\d+(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|)", re.IGNORECASE
-)
+from nbflow.model.timetables import parse_duration
 
 
 def seconds(value: Any) -> float:
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    match = _DURATION.fullmatch(str(value).strip())
-    if not match or not math.isfinite(float(match[1])):
-        raise ValueError("a number of seconds, or a time such as 90s, 5m or 2h")
-    return float(match[1]) * _UNITS[match[2][:1].lower()]
+    try:
+        return value.total_seconds() if isinstance(value, timedelta) else parse_duration(value)
+    except InputError:
+        raise ValueError("a number of seconds, or a time such as 90s, 5m or 2h") from None
 
 
 def time_limit(value: Any) -> float:

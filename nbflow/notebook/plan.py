@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from nbflow.model.errors import InputError, NotFound
@@ -26,6 +27,7 @@ class Cell:
     code: str  # Without its `%%task` line.
     is_parameters: bool = False
     may_raise: bool = False
+    is_injected: bool = False  # It sets a run's parameters, just after the cell at `index`.
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Plan:
         yield from self.setup
         for task in self.tasks:
             yield from task.cells
+
+    @cached_property
+    def last_work(self) -> Task:
+        """The last task that is no alert or clean-up."""
+        work = (task for task in reversed(self.tasks) if task.trigger_rule == "all_success")
+        return next(work, self.tasks[-1])
 
 
 def plan_notebook(notebook: Notebook, language: str = "") -> Plan:

@@ -1,0 +1,1 @@
+"""Starting Jupyter kernels and running cells in them."""

@@ -1,0 +1,172 @@
+"""Runs inside an ipykernel, and adds the requests that run many cells in one round trip.
+
+Each cell still goes through the kernel's own `do_execute`. The kernel may belong to another
+environment, so this file imports nothing of nbflow's and keeps to the syntax of Python 3.8.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import gc
+import importlib
+import io
+import json
+import os
+import select
+import sys
+import time
+import traceback
+from contextlib import suppress
+from typing import Any
+
+PLAIN_CHARACTERS = 64_000
+
+
+class Agent:
+    def __init__(self, shell: Any, folder: str) -> None:
+        self.shell, self.kernel = shell, shell.kernel
+        self.stop_file = os.path.join(folder, "stop")
+        # Unlike a message, a line written here survives a kill in the very next statement.
+        self.progress = os.open(os.path.join(folder, "progress"), os.O_WRONLY | os.O_APPEND)
+        self.streams = (sys.stdout, sys.stderr)
+        self.error: BaseException | None = None
+        self.notes: list[str] = []
+        self.seen: dict[str, str] = {}
+        self.pid = os.getpid()
+
+    def install(self) -> None:
+        self.kernel.shell_handlers["nbflow_request"] = self.handle
+        self.shell.events.register("post_run_cell", self.remember_error)
+        self.shell.ask_exit = self.exit
+        self.watch_commands()
+        self.kernel.iopub_thread.schedule(self.drop_no_output)
+
+    async def handle(self, stream: Any, ident: Any, request: dict[str, Any]) -> None:
+        content = request["content"]
+        try:
+            if "cells" in content:
+                reply = {"value": await self.run(ident, request)}
+            else:
+                reply = {"value": self.call(content["function"], content["arguments"])}
+        except BaseException as error:
+            reply = {"error": describe(error), "traceback": traceback.format_exc()}  # type: ignore[dict-item]
+        if os.getpid() != self.pid:
+            os._exit(0)  # A cell forked, and this is the child.
+        self.kernel.set_parent(ident, request)
+        self.kernel.session.send(stream, "nbflow_reply", reply, request, ident=ident)
+
+    def call(self, function: str, arguments: dict[str, Any]) -> Any:
+        module, _, name = function.rpartition(":")
+        return getattr(importlib.import_module(module) if module else self, name)(**arguments)
+
+    async def run(self, ident: Any, request: dict[str, Any]) -> None:
+        header = request["header"]
+        for position, (code, may_raise) in enumerate(request["content"]["cells"]):
+            if os.path.exists(self.stop_file):
+                break
+            # Outputs name this as their parent, which tells the host whose they are.
+            own = {**header, "msg_id": f"{header['msg_id']}/{position}"}
+            self.kernel.set_parent(ident, {**request, "header": own})
+            self.report(position=position)
+            self.error, self.notes = None, []
+            self.kernel.execution_count += 1
+            reply = await self.kernel.do_execute(code, False, True, {}, False)
+            self.flush()
+            error = None
+            if reply["status"] != "ok":
+                error = describe(self.error or RuntimeError("A result could not be displayed."))
+            self.report(position=position, count=reply["execution_count"], error=error)
+            if error and not may_raise:
+                break
+            await asyncio.sleep(0)  # Background tasks get their turn, as between real requests.
+
+    def report(self, **progress: Any) -> None:
+        if os.getpid() == self.pid:
+            progress.update(at=time.time(), notes=self.notes)
+            os.write(self.progress, json.dumps(progress).encode() + b"\n")
+
+    def flush(self) -> None:
+        for stream in self.streams:
+            # What a subprocess wrote is passed on by a thread, which may be behind.
+            pipe, patience = getattr(stream, "_fid", None), 200
+            while pipe is not None and patience and is_readable(pipe):
+                time.sleep(0.002)
+                patience -= 1
+            if getattr(stream, "_flush_pending", True):
+                stream.flush()
+
+    def remember_error(self, result: Any) -> None:
+        self.error = result and (result.error_before_exec or result.error_in_exec)
+
+    def exit(self) -> None:
+        """`exit()` would let the cell go on and then stop the kernel. Make it `sys.exit()`."""
+        raise SystemExit(getattr(self.shell, "keepkernel_on_exit", 0) or 0)
+
+    def watch_commands(self) -> None:
+        zmqshell: Any = importlib.import_module("ipykernel.zmqshell")
+        run_command = zmqshell.system
+
+        def system(command: str) -> Any:
+            status = run_command(command)
+            if status:
+                self.notes.append(f"`{command.strip()}` exited with status {status}")
+            return status
+
+        zmqshell.system = system
+
+    def drop_no_output(self) -> None:
+        import zmq
+
+        with suppress(zmq.ZMQError):
+            self.kernel.iopub_thread.socket.setsockopt(zmq.XPUB_NODROP, 1)
+
+    def nbflow_version(self) -> str | None:
+        try:
+            return str(importlib.import_module("nbflow.version").__version__)
+        except Exception:
+            return None
+
+    def changed_plain_variables(self) -> dict[str, str]:
+        """The JSON text of each small, plain variable that differs from the last call."""
+        before, self.seen = self.seen, {}
+        for name, value in list(self.shell.user_ns.items()):
+            if not name.startswith("_") and name not in self.shell.user_ns_hidden:
+                with suppress(TypeError, ValueError, RecursionError):
+                    text = json.dumps(value, allow_nan=False)
+                    if len(text) <= PLAIN_CHARACTERS and json.loads(text) == value:
+                        self.seen[name] = text
+        return {name: text for name, text in self.seen.items() if before.get(name) != text}
+
+    def wind_up(self) -> None:
+        """What a clean exit does for the user's code, without the slow closing of sockets."""
+        atexit.unregister(self.kernel.parent.close)
+        atexit.unregister(self.shell.atexit_operations)
+        atexit._run_exitfuncs()
+        for each in gc.get_objects():
+            if issubclass(type(each), io.IOBase) and is_users_file(each):
+                with suppress(Exception):
+                    each.flush()
+        # Releasing the variables closes archives and writers that were left open.
+        self.shell.reset(new_session=False)
+        gc.collect()
+
+
+def is_users_file(file: Any) -> bool:
+    return not type(file).__module__.startswith("ipykernel")
+
+
+def is_readable(descriptor: int) -> bool:
+    return bool(select.select([descriptor], [], [], 0)[0])
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    return {
+        "classes": [kind.__name__ for kind in type(error).__mro__],
+        "text": text[:10_000].encode(errors="replace").decode(),
+        "clean_exit": isinstance(error, SystemExit) and error.code in (None, 0),
+    }
