@@ -1,12 +1,14 @@
 """Arguments and flags that several commands share."""
 
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from nbflow.model.errors import InputError, NbflowError
+from nbflow.model.errors import InputError, NbflowError, NotFound
 
 if TYPE_CHECKING:
     from nbflow.client import Client
@@ -40,6 +42,34 @@ def confirm(question: str, yes: bool) -> None:
         raise click.Abort
 
 
+def has_keyboard() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def note_if_no_scheduler() -> None:
+    if not client().scheduler.status().running:
+        click.echo("The scheduler is not running. `nbflow start` starts it.", err=True)
+
+
+def matching(pattern: str, names: list[str], kind: str) -> list[str]:
+    try:
+        found = [name for name in names if re.search(pattern, name)]
+    except re.error as error:
+        raise InputError(f"{pattern!r} isn't a regular expression: {error}.") from None
+    if not found:
+        raise NotFound.among(f"{kind} that matches", pattern, names)
+    return found
+
+
+def typed_or_piped(text: str) -> str:
+    """`-` stands for standard input, which keeps a secret out of the command line."""
+    if text != "-":
+        return text
+    if has_keyboard():
+        return str(click.prompt("Value", hide_input=True, err=True))
+    return sys.stdin.read().rstrip("\r\n")
+
+
 def complete_dag_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from nbflow.client import Client
 
@@ -71,6 +101,10 @@ def accepted(*names: str, is_flag: bool = True) -> Callable[[F], F]:
 
 dag_id = click.argument("dag_id", shell_complete=complete_dag_ids)
 target = click.argument("target", metavar="FILE|DAG_ID", shell_complete=complete_targets)
+task = click.argument("task_id", metavar="[TASK]", required=False)
+which_dag = click.option("--dag", "dag_id", metavar="ID", help="One of a file's several DAGs.")
+start_date = click.option("-s", "--start-date", "start", metavar="DATE", help="From this date.")
+end_date = click.option("-e", "--end-date", "end", metavar="DATE", help="Up to and including this.")
 conf = json_object("-c", "--conf", help="Parameters as a JSON object.")
 params = click.option(
     "-p",

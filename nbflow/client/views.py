@@ -190,6 +190,16 @@ class RunResult(View):
     resumed: list[ResumeStep]
 
 
+class Trial(View):
+    """One task, run or rendered outside any recorded run."""
+
+    state: TaskState
+    reason: str
+    log: str
+    rendered: dict[str, Json]
+    xcom: dict[str, Json]
+
+
 class Resumption(View):
     run: RunView
     steps: list[ResumeStep]
@@ -228,6 +238,8 @@ class ScheduleView(View):
     file: str
     notebook: str  # Relative to the project folder, where it lies inside.
     settings: dict[str, Json]  # The file's other keys: schedule, timezone, retries, params, ...
+    words: str  # The schedule in plain words.
+    timezone: str
     next_runs: list[RunDates]
 
 
