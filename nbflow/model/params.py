@@ -72,6 +72,12 @@ def unknown_parameter(name: str, params: tuple[ParamSpec, ...], file: str) -> In
     return InputError(f"{file}: {NotFound.among('parameter', name, known, remedy)}")
 
 
+def is_template(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(is_template, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
 def from_text(kind: str, text: str) -> Any:
     """Raises a `ValueError` that says what was wanted."""
     if kind == "str":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from nbflow.model.errors import NbflowError
 from nbflow.model.records import Failure
 from nbflow.model.states import TaskState
 from nbflow.notebook.executed import ExecutedNotebook
@@ -32,10 +33,12 @@ class Ending:
 
 
 class Attempt:
-    def __init__(self, executed: ExecutedNotebook, write_log: Callable[[str], None]) -> None:
+    _executed: ExecutedNotebook
+
+    def __init__(self, write_log: Callable[[str], None]) -> None:
         self.notes: list[str] = []
         self.stopped: str | None = None  # Why it was told to stop.
-        self._executed, self._write_log = executed, write_log
+        self._write_log = write_log
         self._log = LogText()
         self._kernel: Kernel | None = None
         self._in_cells = False
@@ -43,20 +46,23 @@ class Attempt:
         self._last: tuple[Cell, Progress] | None = None
         self._switching = threading.Lock()
 
-    def use(self, kernel: Kernel | None) -> None:
-        """Hears the kernel's output, and lets `stop` reach it, until it is called with None."""
+    def use(self, kernel: Kernel, executed: ExecutedNotebook) -> None:
+        """Hears the kernel's output, and lets `stop` reach it, until `release`."""
         with self._switching:
-            if self._kernel:
-                self._kernel.listener = None
-                if self.stopped:
-                    self._kernel.process.kill_descendants(spare=self._older_processes)
-                    self._kernel.forget_interrupt()
-            self._kernel = kernel
-            if kernel:
-                kernel.listener = self
+            if kernel is not self._kernel:
+                self._kernel, self._executed, kernel.listener = kernel, executed, self
                 self._older_processes = kernel.process.descendants()
+            if self.stopped:
+                raise NbflowError(self.stopped)
+
+    def release(self) -> None:
+        with self._switching:
+            kernel, self._kernel = self._kernel, None
+            if kernel:
+                kernel.listener = None
                 if self.stopped:
-                    kernel.process.kill()
+                    kernel.process.kill_descendants(spare=self._older_processes)
+                    kernel.forget_interrupt()
 
     def stop(self, reason: str) -> None:
         """Interrupts first: that shows where the cell was, and keeps the kernel for a retry."""

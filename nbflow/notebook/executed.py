@@ -1,7 +1,7 @@
 """The executed notebook, with the metadata that papermill writes.
 
 Each attempt appends its cells to a journal, so saving costs what changed. A new process starts
-from the last whole notebook and that journal, and so keeps the outputs of tasks that it doesn't run.
+from the last whole notebook and that journal, so it keeps the outputs of tasks that it doesn't run.
 """
 
 import hashlib

@@ -1,13 +1,14 @@
 """Turns a notebook, or a `.dag.toml` that names one, into a DAG. No user code runs."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from nbflow.model.base import Json
 from nbflow.model.errors import InputError, LoadError
-from nbflow.model.params import checked_value, unknown_parameter
+from nbflow.model.params import checked_value, is_template, unknown_parameter
 from nbflow.model.spec import DagSpec, LoadedFile, ParamSpec
 from nbflow.notebook import schedule_file
 from nbflow.notebook.dag_settings import read_dag_settings
@@ -16,6 +17,7 @@ from nbflow.notebook.kernelspecs import choose_kernel
 from nbflow.notebook.options import read_value, table
 from nbflow.notebook.parameters import declared_parameters
 from nbflow.notebook.plan import plan_notebook
+from nbflow.notebook.reports import copy_path
 from nbflow.notebook.specs import early_imports, task_specs
 from nbflow.system.project import Project
 
@@ -56,12 +58,6 @@ def load_scheduled(path: Path, settings: Mapping[str, Any], project: Project) ->
         raise InputError(f"{project.relative(source)}: {error}") from None
 
 
-def is_template(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(is_template, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and ("{{" in value or "{%" in value)
-
-
 def _reported(path: Path, project: Project, load: Callable[[], LoadedFile]) -> LoadedFile:
     try:
         return load()
@@ -81,6 +77,11 @@ def _load(
     dag_id = settings.dag_id or schedule_file.dag_id_of(path)
     if settings.dag_id:
         schedule_file.schedule_path(project, dag_id)  # Refuses an id that can't name a file.
+    for setting in settings.run_options.keys() & ("output", "report"):
+        template = settings.run_options[setting]
+        _check_template(setting, template)
+        example = re.sub(r"\{[{%].*[%}]\}", "x", template)
+        copy_path(setting, template, example, project.relative(source), project)
     owner = settings.task_fields.get("owner")
     spec = DagSpec(
         dag_id=dag_id,

@@ -238,9 +238,10 @@ class LogText:
             self._ready.append(last_drawn(lines) + newline + rest)
         elif message.type == "error" and content.get("ename") != "SystemExit":
             self.add_line(plain_text("\n".join(content.get("traceback", ()))))
-        elif message.type in _FIELDS and WIDGET_VIEW not in content.get("data", {WIDGET_VIEW: ""}):
-            if text := content["data"].get("text/plain"):
-                self.add_line(str(text))
+        elif message.type in ("display_data", "execute_result"):
+            shown = content.get("data", {})
+            if "text/plain" in shown and WIDGET_VIEW not in shown:
+                self.add_line(str(shown["text/plain"]))
 
     def add_line(self, text: str) -> None:
         self._ready.append(f"{text}\n")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import copy
 import gc
 import importlib
 import io
@@ -33,6 +34,7 @@ class Agent:
         self.error: BaseException | None = None
         self.notes: list[str] = []
         self.seen: dict[str, str] = {}
+        self.held: dict[str, Any] = {}
         self.pid = os.getpid()
 
     def install(self) -> None:
@@ -137,6 +139,25 @@ class Agent:
                     if len(text) <= PLAIN_CHARACTERS and json.loads(text) == value:
                         self.seen[name] = text
         return {name: text for name, text in self.seen.items() if before.get(name) != text}
+
+    def hold_variables(self) -> None:
+        """Keeps a copy for a retry, where there are no checkpoints."""
+        self.held = {}
+        copied: dict[int, Any] = {}
+        for name, value in list(self.shell.user_ns.items()):
+            self.held[name] = value
+            if not name.startswith("_") and name not in self.shell.user_ns_hidden:
+                known = len(copied)
+                try:
+                    self.held[name] = copy.deepcopy(value, copied)
+                except Exception:  # A module or a connection stays itself.
+                    for half_made in list(copied)[known:]:
+                        del copied[half_made]
+
+    def put_back_variables(self) -> None:
+        for name in self.shell.user_ns.keys() - self.held.keys():
+            del self.shell.user_ns[name]
+        self.shell.user_ns.update(self.held)
 
     def wind_up(self) -> None:
         """What a clean exit does for the user's code, without the slow closing of sockets."""

@@ -90,8 +90,7 @@ class Kernel:
         if self.language_info.get("name") == "python":
             install = f"['Agent'](get_ipython(), {str(self.folder)!r}).install()"
             code = f"__import__('runpy').run_path({str(_AGENT)!r}){install}"
-            reply = self._request("execute_request", _execute(code, silent=True), deadline)
-            self.has_agent = reply.get("status") == "ok"
+            self.has_agent = self.run_unseen(code)
             self.has_nbflow = self.has_agent and self.call("nbflow_version") == __version__
 
     def run(self, cells: Sequence[Cell]) -> None:
@@ -105,6 +104,10 @@ class Kernel:
         self._cells |= {f"{request}/{position}": cell for position, cell in enumerate(cells)}
         self._reply_to(request)
 
+    def run_unseen(self, code: str) -> bool:
+        """Runs code of nbflow's own, and tells whether it worked."""
+        return self._request("execute_request", _execute(code, silent=True)).get("status") == "ok"
+
     def call(self, function: str, /, **arguments: Json) -> Json:
         """Calls `module:name`, or a method of the agent, in the kernel's main thread."""
         return self._call(function, arguments)
@@ -117,21 +120,29 @@ class Kernel:
     def forget_interrupt(self) -> None:
         (self.folder / "stop").unlink(missing_ok=True)
 
-    def close(self) -> None:
+    def wind_up(self) -> None:
         """Lets the user's exit handlers run and open files flush, then ends every process."""
         self.listener = None
-        deadline = time.monotonic() + WIND_UP_SECONDS
         with suppress(NbflowError):
             if self.alive and self.has_agent:
-                self._call("wind_up", {}, deadline)
+                self._call("wind_up", {}, time.monotonic() + WIND_UP_SECONDS)
             elif self.alive and self.language_info:
                 self._wire.send("shutdown_request", {"restart": False})
                 self.process.ended.wait(2)
+        self._kill()
+
+    def close(self, *, abruptly: bool = False) -> None:
+        if abruptly:
+            self._kill()
+        else:
+            self.wind_up()
+        os.close(self.process.exit_descriptor)
+        self._release()
+
+    def _kill(self) -> None:
         self.process.kill()
         if self.process.pid:
             self.process.ended.wait(WIND_UP_SECONDS)
-        os.close(self.process.exit_descriptor)
-        self._release()
 
     def _release(self) -> None:
         self._wire.close()

@@ -11,8 +11,8 @@ from string import Template
 
 import psutil
 
-from nbflow.model.base import Record
 from nbflow.model.errors import NbflowError
+from nbflow.model.launch import Launch
 from nbflow.notebook.kernelspecs import KernelSpec
 from nbflow.system.exits import ExitReader
 
@@ -21,12 +21,6 @@ LAST_WORDS_BYTES = 4000
 _IPYKERNEL_ARGUMENTS = ("--HistoryManager.enabled=False",)
 # ipykernel stops capturing the output of subprocesses if it finds the first of these.
 _NOT_INHERITED = ("PYTEST_CURRENT_TEST", "JPY_PARENT_PID", "JPY_INTERRUPT_EVENT", "NBFLOW_NOTEBOOK")
-
-
-class Launch(Record):
-    argv: tuple[str, ...]
-    env: dict[str, str]
-    cwd: str
 
 
 class KernelProcess:

@@ -1,0 +1,42 @@
+"""The calls that reach a kernel's checkpoint keeper, with JSON in and out."""
+
+import sys
+from typing import Any
+
+import msgspec
+
+from nbflow.authoring import bridge
+from nbflow.model.base import Json
+from nbflow.model.states import TaskState
+from nbflow.notebook.analysis.outline import Outline
+from nbflow.notebook.checkpoints.keeper import Keeper
+
+_keeper: Keeper
+
+
+def start(run: int, outline: Json, name: str, enabled: bool) -> None:
+    global _keeper
+    shape = msgspec.convert(outline, Outline)
+    _keeper = Keeper(_shell(), bridge.project(), run, shape, name=name, enabled=enabled)
+
+
+def needs_setup(states: Json) -> bool:
+    return _keeper.needs_setup(_typed(states))
+
+
+def begin(task_id: str, states: Json) -> Json:
+    return msgspec.to_builtins(_keeper.begin(task_id, _typed(states)))
+
+
+def finish(task_id: str, state: str) -> Json:
+    agent = _shell().kernel.shell_handlers["nbflow_request"].__self__
+    error = agent.error if state == TaskState.FAILED else None
+    return msgspec.to_builtins(_keeper.finish(task_id, TaskState(state), error))
+
+
+def _typed(states: Json) -> dict[str, TaskState]:
+    return {task_id: TaskState(state) for task_id, state in states.items()}
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython()

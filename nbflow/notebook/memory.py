@@ -1,0 +1,111 @@
+"""Gets a kernel's variables ready for a task, and takes stock of them afterwards."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import msgspec
+
+from nbflow.model.base import Record
+from nbflow.model.records import StoredValue
+from nbflow.model.states import TaskState
+from nbflow.notebook.analysis.outline import SETUP, Outline
+from nbflow.notebook.kernels.kernel import Kernel
+
+States = Mapping[str, TaskState]
+
+_KEEPER = "nbflow.notebook.kernels.keeping"
+# R copies on change, so holding the bindings holds the values, and costs nothing.
+_R_HOLD = "options(nbflow.held = as.list(globalenv(), all.names = TRUE))"
+_R_PUT_BACK = (
+    "rm(list = ls(globalenv(), all.names = TRUE), envir = globalenv()); "
+    'invisible(list2env(getOption("nbflow.held"), globalenv()))'
+)
+
+
+class Stock(Record):
+    xcoms: dict[str, StoredValue] = {}
+    seconds: float | None = None  # That the checkpoint took.
+    notes: tuple[str, ...] = ()
+    problem: str | None = None  # Why the task must fail, with no retry.
+
+
+class Memory(Protocol):
+    def needs_setup(self, states: States) -> bool: ...
+
+    def begin(self, task_id: str, states: States, will_retry: bool) -> Stock: ...
+
+    def finish(self, task_id: str, state: TaskState) -> Stock: ...
+
+
+class Checkpointed:
+    """In a kernel that has nbflow."""
+
+    def __init__(
+        self, kernel: Kernel, run: int, outline: Outline, name: str, enabled: bool
+    ) -> None:
+        self._kernel = kernel
+        shape = msgspec.to_builtins(outline)
+        kernel.call(f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled)
+
+    def needs_setup(self, states: States) -> bool:
+        return bool(self._kernel.call(f"{_KEEPER}:needs_setup", states=states))
+
+    def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
+        begun = self._kernel.call(f"{_KEEPER}:begin", task_id=task_id, states=states)
+        return msgspec.convert(begun, Stock)
+
+    def finish(self, task_id: str, state: TaskState) -> Stock:
+        finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
+        return msgspec.convert(finished, Stock)
+
+
+class LiveOnly:
+    """In R, or a Python without nbflow: the variables last as long as the kernel does."""
+
+    def __init__(self, kernel: Kernel, outline: Outline) -> None:
+        self._kernel = kernel
+        self._order = [task.task_id for task in outline.tasks]
+        self._ran: dict[str, TaskState] = {}
+        self._held_for: str | None = None
+
+    def needs_setup(self, states: States) -> bool:
+        return SETUP not in self._ran
+
+    def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
+        is_task = task_id != SETUP
+        above = self._order[: self._order.index(task_id)] if is_task else self._order
+        lost = [each for each in above if states.get(each) is TaskState.SUCCESS]
+        if lost := [each for each in lost if each not in self._ran]:
+            return self._refusal(f"the variables of {lost[0]!r} ended with an earlier kernel")
+        if task_id in self._ran:
+            if self._held_for != task_id:
+                return self._refusal(f"what {task_id!r} changed before can't be undone")
+            self._command("put_back_variables", _R_PUT_BACK)
+        self._held_for = None
+        if will_retry and is_task and self._command("hold_variables", _R_HOLD):
+            self._held_for = task_id
+        return Stock()
+
+    def finish(self, task_id: str, state: TaskState) -> Stock:
+        notes: tuple[str, ...] = ()
+        if task_id == self._order[0] and len(self._order) > 1:
+            notes = (f"{self._why()}, so this run can't be resumed, and branches take turns.",)
+        self._ran[task_id] = state
+        if not self._kernel.has_agent or state is TaskState.FAILED:
+            return Stock(notes=notes)
+        changed = self._kernel.call("changed_plain_variables")
+        return Stock({name: StoredValue(text) for name, text in changed.items()}, notes=notes)
+
+    def _command(self, in_python: str, in_r: str) -> bool:
+        if self._kernel.has_agent:
+            self._kernel.call(in_python)
+            return True
+        return self._kernel.spec.language == "r" and self._kernel.run_unseen(in_r)
+
+    def _refusal(self, cause: str) -> Stock:
+        return Stock(problem=f"{self._why()}, and {cause}. Run the notebook from the start.")
+
+    def _why(self) -> str:
+        spec = self._kernel.spec
+        lack = "lacks this version of nbflow" if spec.language == "python" else "isn't Python"
+        return f"There are no checkpoints, as the kernel {spec.name!r} {lack}"

@@ -1,0 +1,55 @@
+"""The warm server that kernels are forked from, and what makes a fork into a kernel."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from importlib import import_module
+
+import msgspec
+
+from nbflow.model.base import Json
+from nbflow.model.launch import Launch
+from nbflow.worker import preloading
+
+# What every kernel would import as it starts, or a run as it reaches into one.
+_KERNEL_MODULES = (
+    "ipykernel.kernelapp",
+    "runpy",
+    "nbflow.airflow",
+    "nbflow.notebook.kernels.inside",
+    "nbflow.notebook.kernels.keeping",
+)
+_INLINE_PLOTS = "module://matplotlib_inline.backend_inline"
+
+
+def preload(imports: list[str]) -> None:
+    # ipykernel sets this as it starts, and matplotlib reads it on import.
+    os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or _INLINE_PLOTS
+    _import_without_debugger()
+    for module in _KERNEL_MODULES:
+        import_module(module)
+    preloading.preload(imports)
+
+
+def become_kernel(launch: Json) -> None:
+    """Does what `python -m ipykernel_launcher` would, in this process."""
+    from ipykernel.kernelapp import IPKernelApp
+
+    wanted = msgspec.convert(launch, Launch)
+    os.environ.clear()
+    os.environ.update(wanted.env)
+    time.tzset()
+    os.chdir(wanted.cwd)
+    sys.argv = ["ipykernel_launcher.py", *wanted.argv[wanted.argv.index("-f") :]]
+    IPKernelApp.launch_instance()
+
+
+def _import_without_debugger() -> None:
+    """Nobody attaches JupyterLab's debugger to a run, and importing it takes a tenth of a second."""
+    sys.modules["debugpy"] = None  # type: ignore[assignment]
+    try:
+        with suppress(ImportError):
+            import_module("ipykernel.debugger")
+    finally:
+        del sys.modules["debugpy"]

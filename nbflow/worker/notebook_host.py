@@ -1,0 +1,198 @@
+"""The process that runs one notebook for one run: a thread for each job, and the run's kernels."""
+
+import itertools
+import os
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from nbflow.authoring import bridge
+from nbflow.model.base import Json
+from nbflow.model.errors import NbflowError
+from nbflow.model.launch import Launch
+from nbflow.model.messages import (
+    Assignment,
+    Exited,
+    Job,
+    JobKind,
+    Message,
+    Outcome,
+    Output,
+    Spawn,
+    Spawned,
+    Started,
+    Step,
+    Stop,
+)
+from nbflow.model.records import Failure, TaskDetail
+from nbflow.model.spec import PinnedDag
+from nbflow.model.states import TaskState
+from nbflow.notebook.attempt import Attempt
+from nbflow.notebook.document import parse_notebook
+from nbflow.notebook.kernels.provisioning import KernelProcess, start_fresh
+from nbflow.notebook.kernelspecs import choose_kernel
+from nbflow.notebook.overrides import overrides_of
+from nbflow.notebook.plan import plan_notebook
+from nbflow.notebook.reports import write_copies
+from nbflow.notebook.running import NotebookRun, Script
+from nbflow.system.channel import Channel
+
+AUTOSAVE_SECONDS = 10
+
+
+def preload(_: Json) -> None:
+    """Importing this module was the preparation."""
+
+
+def main(channel: Channel) -> None:
+    assignment = channel.receive()
+    if not isinstance(assignment, Assignment):
+        return
+    host = Host(channel, assignment.dag)
+    try:
+        while message := channel.receive():
+            host.hear(message)
+    finally:
+        host.abandon()
+
+
+class WarmProvisioner:
+    """Has the supervisor fork each kernel from a server that has done the imports."""
+
+    def __init__(self, channel: Channel, imports: tuple[str, ...]) -> None:
+        self._channel, self._imports = channel, imports
+        self._ids = itertools.count()
+        self._processes: dict[int, KernelProcess] = {}
+
+    def __call__(self, launch: Launch) -> KernelProcess:
+        request = next(self._ids)
+        process = self._processes[request] = KernelProcess()
+        step = Step("nbflow.worker.kernel_server:become_kernel", msgspec.to_builtins(launch))
+        self._channel.send(Spawn(request, step, self._imports))
+        return process
+
+    def hear(self, message: Spawned | Exited) -> None:
+        if isinstance(message, Spawned):
+            self._processes[message.id].on_start(message.pid)
+        else:
+            self._processes.pop(message.id).on_exit(message.code, message.output)
+
+    def abandon(self) -> None:
+        """No supervisor is left to report exits."""
+        for process in list(self._processes.values()):
+            process.kill()
+            process.on_exit(-9, "")
+
+
+class Host:
+    def __init__(self, channel: Channel, dag: PinnedDag) -> None:
+        self._channel, self._dag = channel, dag
+        self._warm = WarmProvisioner(channel, dag.spec.imports)
+        self._run: NotebookRun | None = None
+        self._opening = threading.Lock()
+        self._attempts: dict[int, Attempt] = {}
+        self._threads: list[threading.Thread] = []
+        self._closed = threading.Event()
+
+    def hear(self, message: Message) -> None:
+        match message:
+            case Job():
+                self._start(message)
+            case Stop() if attempt := self._attempts.get(message.job):
+                attempt.stop(message.reason)
+            case Spawned() | Exited():
+                self._warm.hear(message)
+
+    def abandon(self) -> None:
+        """The supervisor has gone: end the kernels, and save the notebook as far as it got."""
+        for attempt in list(self._attempts.values()):
+            attempt.stopped = "The nbflow process that ran this notebook has ended."
+            attempt.kill()
+        self._warm.abandon()
+        for thread in self._threads:
+            thread.join(1)
+        if self._run and not self._closed.is_set():
+            self._run.pool.close(abruptly=True)
+            self._run.save()
+
+    def _start(self, job: Job) -> None:
+        self._attempts[job.id] = Attempt(lambda text: self._send(Output(job.id, text)))
+        thread = threading.Thread(target=self._do, args=(job,), daemon=True)
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        thread.start()
+
+    def _do(self, job: Job) -> None:
+        attempt = self._attempts[job.id]
+        try:
+            if job.kind is JobKind.EXECUTE:
+                outcome = self._open(job).run_task(
+                    job, attempt, lambda: self._send(Started(job.id))
+                )
+            elif job.kind is JobKind.CLOSE_NOTEBOOK:
+                outcome = self._close(job)
+            else:
+                outcome = Outcome(job.id, TaskState.SUCCESS)
+        except Exception as error:
+            is_ours = not isinstance(error, NbflowError | OSError)
+            failure = Failure(str(error).partition("\n")[0], traceback.format_exc() * is_ours)
+            attempt.say(failure.traceback or str(error))
+            outcome = Outcome(job.id, TaskState.FAILED, failure.message, detail=TaskDetail(failure))
+        del self._attempts[job.id]
+        self._send(outcome)
+
+    def _open(self, job: Job) -> NotebookRun:
+        with self._opening:
+            if self._run is None:
+                script = self._script(job)
+                method = bridge.project().settings.start_method
+                may_fork = method == "fork" or (method == "auto" and sys.platform == "linux")
+                is_warm = may_fork and script.kernel.can_be_forked
+                self._run = NotebookRun(script, job, self._warm if is_warm else start_fresh)
+                threading.Thread(target=self._autosave, args=(self._run,), daemon=True).start()
+            return self._run
+
+    def _script(self, job: Job) -> Script:
+        spec = self._dag.spec
+        if spec.kind == "notebook":
+            notebook = parse_notebook(self._dag.source)
+            kernel = choose_kernel(notebook, spec.options["kernel"])
+            path = Path(os.path.realpath(bridge.project().root / spec.source_file))
+            script = Script(notebook, path, kernel, plan_notebook(notebook, kernel.language), spec)
+
+            def parameters() -> dict[str, object]:
+                return overrides_of(spec, job)
+        else:
+            from nbflow.worker.notebook_groups import group_script
+
+            script, parameters = group_script(spec, job)
+        try:
+            return script.given(parameters())
+        except Exception:
+            if job.kind is JobKind.EXECUTE:
+                raise
+            return script  # A task has reported this already, and the notebook is still wanted.
+
+    def _close(self, job: Job) -> Outcome:
+        run = self._open(job)
+        self._closed.set()
+        run.pool.close()
+        run.secrets.refresh()
+        run.executed.forget_unrun(job.states)
+        run.save()
+        if not run.script.group:
+            write_copies(run.executed.path, self._dag.spec, job, bridge.project())
+        return Outcome(job.id, TaskState.SUCCESS)
+
+    def _autosave(self, run: NotebookRun) -> None:
+        while not self._closed.wait(AUTOSAVE_SECONDS):
+            if not run.executed.is_saved:
+                with suppress(OSError):  # A task reports a full disk, when it next records.
+                    run.save()
+
+    def _send(self, message: Message) -> None:
+        with suppress(OSError):  # `main` sees that the supervisor has gone.
+            self._channel.send(message)
