@@ -119,20 +119,23 @@ class Begin(Record, tag=True):
 
     steps: tuple[Step, ...] = ()
     entry: str | None = None
+    serve: bool = False  # Become a fork server instead.
 
 
 class Ready(Record, tag=True):
-    """A fork server has prepared itself."""
+    """A process has called its steps. `result` is the last one's."""
 
     forkable: bool = True
     result: Json = None
 
 
-class Fork(Record, tag=True):
-    id: int
+class Started(Record, tag=True):
+    """A host has reached the task's own code, so its timeout starts now."""
+
+    job: int
 
 
 Message = (
     Assignment | Job | Stop | Outcome | Output | Idle | Call | Reply
-    | Spawn | Spawned | Exited | Begin | Ready | Fork
+    | Spawn | Spawned | Exited | Begin | Ready | Started
 )  # fmt: skip

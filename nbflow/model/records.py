@@ -108,6 +108,7 @@ class TaskDetail(Record):
     checkpoint_seconds: float | None = None
     map_label: str | None = None
     sla_missed: bool = False
+    callback_due: bool = False  # Its process died before it could call the failure callback.
 
 
 class TaskRecord(Record):

@@ -12,7 +12,7 @@ from nbflow.model.schedule import RunDates
 from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.store.columns import records
-from nbflow.store.tables import runs
+from nbflow.store.tables import dags, runs
 
 _ON_A_TICK = (RunType.SCHEDULED, RunType.BACKFILL_JOB)
 
@@ -103,6 +103,17 @@ def count_active(db: sa.Connection, dag_id: str) -> dict[RunState, int]:
     select = select.where(runs.c.state.in_(ACTIVE_RUN_STATES), runs.c.dag_id == dag_id)
     counts = {state: count for state, count in db.execute(select)}
     return {state: counts.get(state, 0) for state in ACTIVE_RUN_STATES}
+
+
+def pause_after_failures(db: sa.Connection, dag_id: str, count: int) -> bool:
+    """Pauses the DAG if its latest `count` finished runs all failed."""
+    finished = (RunState.SUCCESS, RunState.FAILED)
+    latest = find(db, RunQuery((dag_id,), states=finished, newest_first=True, limit=count))
+    if [run.state for run in latest] != [RunState.FAILED] * count:
+        return False
+    reason = f"Paused because its last {count} runs failed."
+    db.execute(dags.update().filter_by(dag_id=dag_id).values(paused=True, reason=reason))
+    return True
 
 
 _CHANGE = runs.update().where(

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from nbflow.model.base import Json
+from nbflow.model.catalog import Claim, Stamps
 from nbflow.model.errors import LoadError
 from nbflow.model.records import AssetEvent, StoredValue, TaskDetail
 from nbflow.model.schedule import RunDates
@@ -71,6 +72,7 @@ dags = sa.Table(
     sa.Column("in_folder", sa.Boolean, nullable=False),
     sa.Column("paused", sa.Boolean, nullable=False),
     sa.Column("reason", sa.Text, nullable=False, default=""),
+    sa.Column("problem", sa.Text, nullable=False, default=""),
     sa.Column("active_since", Moment),
     sa.Column("last_tick", Encoded(RunDates)),
     sa.Column("last_asset_event", Serial, nullable=False, default=0),
@@ -82,6 +84,17 @@ files = sa.Table(
     sa.Column("file", sa.Text, primary_key=True),
     sa.Column("errors", Encoded(tuple[LoadError, ...]), nullable=False),
     sa.Column("loaded_at", Moment, nullable=False),
+    sa.Column("stamps", Encoded(Stamps), nullable=False),
+    sa.Column("claims", Encoded(tuple[Claim, ...]), nullable=False),
+    sa.Column("clashes", Encoded(tuple[LoadError, ...]), nullable=False),
+)
+
+missed_ticks = sa.Table(
+    "missed_ticks",
+    metadata,
+    sa.Column("dag_id", sa.Text, primary_key=True),
+    sa.Column("tick", Moment, primary_key=True),
+    sa.Column("dates", Encoded(RunDates), nullable=False),
 )
 
 runs = sa.Table(
@@ -115,7 +128,8 @@ runs = sa.Table(
     sa.UniqueConstraint("dag_id", "tick"),
     sa.Index(None, "dag_id", "dated"),
     sa.Index(None, "dag_id", "id"),
-    sa.Index(None, "state", "dag_id"),
+    sa.Index(None, "state", "dag_id", "dated"),
+    sa.Index(None, "owner"),
     sqlite_autoincrement=True,  # A deleted run's folder must never pass to another.
 )
 

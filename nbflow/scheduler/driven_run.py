@@ -1,0 +1,345 @@
+"""One run in a driver's hands: its rules, its jobs, and their way into the store."""
+
+import itertools
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from nbflow.model.messages import Idle, Job, JobKind, Outcome
+from nbflow.model.records import AssetEvent, RunRecord, TaskKey, TaskRecord, XComRecord
+from nbflow.model.services import XComQuery
+from nbflow.model.spec import PinnedDag
+from nbflow.model.states import FINISHED_STATES, RunState, TaskState
+from nbflow.scheduler.admission import WAITS_FOR_PAST
+from nbflow.scheduler.facts import StoreFacts
+from nbflow.scheduler.rules import attempts, lateness
+from nbflow.scheduler.rules.graph import Graph
+from nbflow.scheduler.rules.queue import Lane
+from nbflow.scheduler.rules.run import RunRules
+from nbflow.store import assets, runs, signals, tasks, xcoms
+
+_RUN_FIELDS = ("state", "reason", "ended_at", "owner", "cancel")
+_TASK_JOBS = (JobKind.EXECUTE, JobKind.WATCH)
+_job_ids = itertools.count(1)
+
+
+@dataclass
+class Jobs:
+    """What a run has in flight. The store doesn't know it, so a failed commit restores a copy."""
+
+    live: dict[int, Job] = field(default_factory=dict)
+    by_task: dict[TaskKey, int] = field(default_factory=dict)
+    holding: set[int] = field(default_factory=set)  # Those that hold slots.
+    stopping: set[int] = field(default_factory=set)
+    closed_notebooks: set[TaskKey] = field(default_factory=set)
+    deadline_missed: bool = False
+
+    def copy(self) -> "Jobs":
+        sets = (set(self.holding), set(self.stopping), set(self.closed_notebooks))
+        return Jobs(dict(self.live), dict(self.by_task), *sets, self.deadline_missed)
+
+
+@dataclass
+class Effects:
+    """What a turn does once it has committed."""
+
+    starts: list[tuple[Job, "DrivenRun"]] = field(default_factory=list)
+    stops: list[tuple[int, str]] = field(default_factory=list)
+    topics: set[str] = field(default_factory=set)
+    changes: list[tuple[RunRecord, list[TaskRecord]]] = field(default_factory=list)
+
+
+class DrivenRun:
+    dag: PinnedDag
+    graph: Graph
+
+    def __init__(self, run: int, owner: str, facts: StoreFacts) -> None:
+        self.id, self._owner, self._facts = run, owner, facts
+        self.rules: RunRules | None = None  # None until read, and once it is no longer ours.
+        self.stored: RunRecord | None = None
+        self.jobs = Jobs()
+        self.alarm: datetime | None = None
+        self.is_open = False  # In this turn.
+
+    def open(self, effects: Effects, now: datetime, revision: int | None = None) -> bool:
+        """Joins this turn. Returns whether it had to read the run afresh.
+
+        `revision` is the stored one, if this transaction has read it already.
+        """
+        if self.is_open:
+            return False
+        self.is_open, self._effects, self._before = True, effects, self.jobs.copy()
+        self._events: dict[TaskKey, tuple[AssetEvent, ...]] = {}
+        self._raised = False
+        if self.rules and self.stored:
+            if revision == self.stored.revision:
+                return False
+            if revision is None and self._write_run():
+                return False
+        self._read(now)
+        return True
+
+    def roll_back(self) -> None:
+        self.is_open, self.jobs, self.rules = False, self._before, None
+
+    def hear(self, report: Outcome | Idle, now: datetime) -> None:
+        job, rules = self.jobs.live[report.job], self.rules
+        task = rules.board.get(job.task.key) if rules and job.task else None
+        counts = job.kind in _TASK_JOBS and job.id not in self.jobs.stopping
+        if job.id in self.jobs.holding:
+            self.jobs.holding.discard(job.id)
+            self._effects.topics.add(signals.SLOTS)
+        if isinstance(report, Idle):
+            if rules and task and counts:
+                rules.board.put(replace(task, slots=0, reason="Pokes until its condition holds"))
+            return
+        self._forget(job)
+        if rules and task and counts:
+            pushed = [XComRecord(self.id, *task.key, *each, now) for each in report.xcoms.items()]
+            xcoms.put(self._facts.db, pushed)
+            self._events[task.key] = report.asset_events
+            rules.report(task, report, now)
+        elif (
+            rules
+            and report.state is TaskState.FAILED
+            and job.kind in (JobKind.ALERT, JobKind.CLOSE_NOTEBOOK)
+        ):
+            rules.run = replace(rules.run, reason=f"{rules.run.reason}\n{report.reason}".strip())
+
+    def advance(self, now: datetime) -> None:
+        rules = self.rules
+        if rules is None or rules.run.state is not RunState.RUNNING:
+            return
+        rules.advance(now)
+        if rules.run.cancel and not rules.aborted:  # A failure just now, under `fail_fast`.
+            rules.advance(now)
+        settled, rules.settled = rules.settled, []
+        for key in dict.fromkeys(task.key for task in settled):
+            if task := rules.board.get(key):
+                self._follow_up(rules, task)
+        self._mind_lateness(rules, now)
+
+    def start(self, lane: Lane, now: datetime) -> None:
+        assert self.rules
+        task = self.rules.start(lane, now)
+        spec = self.rules.graph.tasks[task.task_id]
+        job = self._send(JobKind.EXECUTE, task, will_retry=attempts.will_retry(task, spec))
+        self.jobs.holding.add(job.id)
+        self.jobs.closed_notebooks.discard((spec.notebook or "", task.map_index))
+
+    def obstacle(self) -> str | None:
+        """Why none of its tasks may start."""
+        if self.jobs.stopping:
+            return "Waits for an earlier attempt to stop"
+        if self.stored and self.dag.spec.kind == "notebook":
+            for job in self.jobs.live.values():
+                if job.run.version != self.stored.version or job.kind is JobKind.CLOSE_NOTEBOOK:
+                    return "Waits for the notebook's running cells to end"
+        return None
+
+    def hand_back(self) -> None:
+        """Leaves the run to another driver, as soon as it has nothing in flight."""
+        if self.rules and self.rules.run.state is RunState.RUNNING and self.rules.board.unfinished:
+            for job in list(self.jobs.live.values()):
+                if job.kind is JobKind.WATCH:
+                    self._stop(job.id, "The scheduler stopped")
+            if not self.jobs.live:
+                reason = "The scheduler was stopped; the run goes on when it starts again"
+                self.rules.run = replace(
+                    self.rules.run, state=RunState.QUEUED, owner=None, reason=reason
+                )
+
+    def save(self, now: datetime) -> None:
+        if rules := self.rules:
+            self._conclude(rules, now)
+            self._write(rules, now)
+            moments = (rules.next_alarm(), lateness.next_check(rules, self.jobs.deadline_missed))
+            running = rules.run.state is RunState.RUNNING
+            self.alarm = min(filter(None, moments), default=None) if running else None
+            if rules.run.owner is None:
+                self.rules = None
+
+    def _read(self, now: datetime) -> None:
+        db = self._facts.db
+        run = self.stored = runs.get(db, self.id)
+        self.rules = self.alarm = None
+        rows: dict[TaskKey, TaskRecord] = {}
+        if run and run.owner == self._owner and run.state is not RunState.QUEUED:
+            self.dag, self.graph = self._facts.version(run.version)
+            rows = {task.key: task for task in tasks.find(db, self.id)}
+            self.rules = RunRules(run, self.graph, rows.values(), self._facts, now)
+        for key, job_id in list(self.jobs.by_task.items()):
+            if not self._is_wanted(
+                self.jobs.live[job_id], self.rules and self.rules.board.get(key)
+            ):
+                self._stop(
+                    job_id,
+                    (rows[key].reason if key in rows else run and run.reason)
+                    or "Cleared or deleted",
+                )
+        if rules := self.rules:
+            for task in list(rules.board):
+                if task.state is TaskState.RUNNING and task.key not in self.jobs.by_task:
+                    rules.update(attempts.lost(task, rules.graph.tasks[task.task_id], now))
+
+    @staticmethod
+    def _is_wanted(job: Job, task: TaskRecord | None) -> bool:
+        if task is None or job.task is None or task.try_number != job.task.try_number:
+            return False
+        return (
+            attempts.is_watched(task)
+            if job.kind is JobKind.WATCH
+            else task.state is TaskState.RUNNING
+        )
+
+    def _follow_up(self, rules: RunRules, task: TaskRecord) -> None:
+        job_id = self.jobs.by_task.get(task.key)
+        if job_id and not self._is_wanted(self.jobs.live[job_id], task):
+            self._stop(job_id, task.reason)
+        elif job_id is None and attempts.is_watched(task):
+            self._send(JobKind.WATCH, task)
+        if task.detail.callback_due:
+            rules.board.put(replace(task, detail=replace(task.detail, callback_due=False)))
+            retrying = task.state is TaskState.UP_FOR_RETRY
+            self._send(JobKind.TASK_DIED, task, reason=task.reason, will_retry=retrying)
+        if rules.graph.tasks[task.task_id].notebook is not None:
+            self._close_notebook(rules, task)
+
+    def _close_notebook(self, rules: RunRules, task: TaskRecord) -> None:
+        name = rules.graph.tasks[task.task_id].notebook or ""
+        if (
+            task.state not in FINISHED_STATES
+            or (name, task.map_index) in self.jobs.closed_notebooks
+        ):
+            return
+        members, ran = rules.graph.notebooks[name], False
+        for member in reversed(members):
+            each = rules.board.get((member, task.map_index))
+            if each is None or each.state not in FINISHED_STATES:
+                return
+            ran = ran or each.try_number > 0
+        if ran:
+            self.jobs.closed_notebooks.add((name, task.map_index))
+            ending = replace(rules.run, state=rules.verdict()[0])
+            self._send(
+                JobKind.CLOSE_NOTEBOOK, rules.board.get((members[-1], task.map_index)), ending
+            )
+
+    def _mind_lateness(self, rules: RunRules, now: datetime) -> None:
+        for task in lateness.missed_slas(rules, now):
+            rules.board.put(task := replace(task, detail=replace(task.detail, sla_missed=True)))
+            if "sla" in self.dag.spec.callbacks:
+                self._send(JobKind.SLA_MISSED, task)
+        if not self.jobs.deadline_missed and lateness.missed_deadline(rules, now):
+            self.jobs.deadline_missed = True
+            self._alert("deadline")
+
+    def _conclude(self, rules: RunRules, now: datetime) -> None:
+        run, spec = rules.run, self.dag.spec
+        if run.state is RunState.RUNNING and rules.board.unfinished:
+            held = rules.waits_only_for_past and not self.jobs.live
+            reason = WAITS_FOR_PAST + next(iter(rules.past_waiters.values())) if held else ""
+            if held or run.reason.startswith(WAITS_FOR_PAST):
+                rules.run = replace(run, reason=reason)
+        elif run.state is RunState.RUNNING and not self.jobs.live:
+            state, reason = rules.verdict()
+            reason = (
+                f"{reason}\n{run.reason}".strip()
+                if not run.reason.startswith(WAITS_FOR_PAST)
+                else reason
+            )
+            rules.run = replace(run, state=state, reason=reason, ended_at=now, cancel=None)
+            event = "success" if state is RunState.SUCCESS else "failure"
+            if event in spec.callbacks:
+                self._send(JobKind.RUN_ENDED, reason=reason)
+            self._alert(event)
+        if rules.run.ended_at and not self.jobs.live:
+            rules.run = replace(rules.run, owner=None)
+
+    def _alert(self, event: str) -> None:
+        if any(event in alert.on for alert in self.dag.spec.alerts):
+            self._send(JobKind.ALERT, reason=event)
+
+    def _write(self, rules: RunRules, now: datetime) -> None:
+        db, board, effects = self._facts.db, rules.board, self._effects
+        changed = list(board.changed.values())
+        fields = {name: getattr(rules.run, name) for name in _RUN_FIELDS}
+        fields = {
+            name: value for name, value in fields.items() if value != getattr(self.stored, name)
+        }
+        if fields or ((changed or board.dropped) and not self._raised):
+            self._write_run(**fields)
+        if fields:
+            effects.topics.add(signals.RUNS)
+        if fields.get("state") is RunState.FAILED and self.dag.spec.max_consecutive_failures:
+            if runs.pause_after_failures(
+                db, rules.run.dag_id, self.dag.spec.max_consecutive_failures
+            ):
+                effects.topics.add(signals.DAGS)
+        tasks.archive(db, rules.replaced)
+        tasks.delete(db, self.id, board.dropped)
+        tasks.put(db, changed)
+        for task_id, map_index in rules.restarted:
+            xcoms.delete(db, XComQuery((self.id,), (task_id,), (map_index,)))
+        if events := [each for task in changed for each in self._asset_events(rules, task, now)]:
+            assets.add(db, events)
+            effects.topics.add(signals.ASSETS)
+        if fields or changed:
+            effects.changes.append((rules.run, changed))
+        rules.replaced, rules.restarted, board.changed, board.dropped = [], [], {}, set()
+
+    def _asset_events(self, rules: RunRules, task: TaskRecord, now: datetime) -> list[AssetEvent]:
+        if task.state is not TaskState.SUCCESS:
+            return []
+        events = list(self._events.get(task.key, ()))
+        named = {event.asset for event in events}
+        events += [
+            AssetEvent(each)
+            for each in rules.graph.tasks[task.task_id].outlets
+            if each not in named
+        ]
+        origin = {"dag_id": rules.run.dag_id, "run_id": rules.run.run_id, "task_id": task.task_id}
+        return [replace(event, map_index=task.map_index, at=now, **origin) for event in events]
+
+    def _write_run(self, **fields: object) -> bool:
+        assert self.stored
+        self._raised = runs.change(self._facts.db, self.stored, **fields)
+        if self._raised:
+            self.stored = replace(self.stored, revision=self.stored.revision + 1, **fields)
+        return self._raised
+
+    def _send(
+        self,
+        kind: JobKind,
+        task: TaskRecord | None = None,
+        run: RunRecord | None = None,
+        *,
+        reason: str = "",
+        will_retry: bool = False,
+    ) -> Job:
+        assert self.rules
+        states = self._notebook_states(self.rules, task) if task else {}
+        job = Job(next(_job_ids), kind, run or self.rules.run, task, will_retry, reason, states)
+        self.jobs.live[job.id] = job
+        if task and kind in _TASK_JOBS:
+            self.jobs.by_task[task.key] = job.id
+        self._effects.starts.append((job, self))
+        return job
+
+    @staticmethod
+    def _notebook_states(rules: RunRules, task: TaskRecord) -> dict[str, TaskState]:
+        name = rules.graph.tasks[task.task_id].notebook
+        members = () if name is None else rules.graph.notebooks[name]
+        return {member: rules.board.state_at(member, task.map_index) for member in members}
+
+    def _stop(self, job_id: int, reason: str) -> None:
+        if job_id not in self.jobs.stopping:
+            self.jobs.stopping.add(job_id)
+            self._effects.stops.append((job_id, reason))
+
+    def _forget(self, job: Job) -> None:
+        del self.jobs.live[job.id]
+        self.jobs.stopping.discard(job.id)
+        if job.task and self.jobs.by_task.get(job.task.key) == job.id:
+            del self.jobs.by_task[job.task.key]

@@ -1,0 +1,91 @@
+"""Settles what a dead driver left, so that nothing stays "running"."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from nbflow.model.base import utcnow
+from nbflow.model.records import RunRecord
+from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
+from nbflow.scheduler.rules import attempts
+from nbflow.store import processes, run_edits, runs, signals, tables, tasks, versions
+from nbflow.store.columns import records
+from nbflow.store.database import Database
+from nbflow.system.exits import kill_owned
+
+SILENT_SECONDS = 20  # After this, a driver on another host counts as dead.
+
+
+def settle_dead(database: Database, silence: processes.Silence | None = None) -> None:
+    """Costs two small reads when every driver lives. Only `silence` can judge other hosts'."""
+    if not database.exists():
+        return
+    with database.read() as db:
+        dead = _dead_drivers(db, silence)
+    for owner, role in dead.items():
+        kill_owned(owner)
+        settle(database, owner, role)
+
+
+def settle(database: Database, owner: str, role: str) -> None:
+    """Forgets a driver that has no processes left, and gives up its runs."""
+    with database.write(signals.RUNS, signals.PROGRESS, signals.PROCESSES) as db:
+        for run in _owned(db, owner):
+            _settle(db, run, role, utcnow())
+        processes.forget(db, owner)
+
+
+def owns_runs(database: Database, owner: str) -> bool:
+    with database.read() as db:
+        return db.scalar(sa.select(tables.runs.c.id).filter_by(owner=owner).limit(1)) is not None
+
+
+def cancel_owned(database: Database, owner: str, reason: str) -> None:
+    with database.write(signals.RUNS) as db:
+        for run in _owned(db, owner):
+            if run.state is RunState.RUNNING:
+                run_edits.cancel(db, run, reason)
+            elif run.state is RunState.QUEUED:
+                run_edits.end(db, run, reason, utcnow())
+
+
+def _owned(db: sa.Connection, owner: str) -> list[RunRecord]:
+    return records(RunRecord, db.execute(tables.runs.select().filter_by(owner=owner)))
+
+
+def _dead_drivers(db: sa.Connection, silence: processes.Silence | None) -> dict[str, str]:
+    """Their roles, by id."""
+    owner = tables.runs.c.owner
+    # Owners first: a driver registers before it owns a run, and is forgotten after it owns none.
+    owners = db.scalars(sa.select(owner).where(owner > "").distinct()).all()
+    known = {each.id: each for each in processes.find(db)}
+    dead = {each: "driver" for each in owners if each not in known}
+    for process in known.values():
+        remote = silence and not processes.is_local(process)
+        silent = silence and remote and silence.seconds(process) > SILENT_SECONDS
+        if process.role != "scheduler" and (silent or processes.is_dead(process)):
+            dead[process.id] = process.role
+    return dead
+
+
+def _settle(db: sa.Connection, run: RunRecord, role: str, now: datetime) -> None:
+    if run.state not in ACTIVE_RUN_STATES:
+        runs.change(db, run, owner=None)
+    elif role == "run":
+        # It ran in its caller's environment, which no other process has.
+        run_edits.end(
+            db, run, "The command or kernel that ran it was killed. Resume it to go on", now
+        )
+    else:
+        reason = "Its driver was killed or lost; it goes on when a scheduler takes it up"
+        runs.change(db, run, owner=None, state=RunState.QUEUED, reason=reason)
+        specs = {task.task_id: task for task in versions.spec(db, run.version).tasks}
+        running = [task for task in tasks.find(db, run.id) if task.state is TaskState.RUNNING]
+        tasks.put(
+            db,
+            [
+                attempts.lost(task, specs[task.task_id], now)
+                for task in running
+                if task.task_id in specs
+            ],
+        )

@@ -1,0 +1,1 @@
+"""What may run, and why not. Nothing here touches a database, a process or a clock."""

@@ -1,0 +1,40 @@
+"""Runs that one task starts in another DAG."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from nbflow.model.errors import NotFound
+from nbflow.model.params import checked_conf
+from nbflow.model.records import RunRecord
+from nbflow.model.services import RunQuery, RunRequest
+from nbflow.model.states import RunType
+from nbflow.store import run_edits, runs, tables, tasks, versions
+
+
+def trigger(db: sa.Connection, request: RunRequest, now: datetime, owner: str | None) -> RunRecord:
+    from nbflow.model.timetables import manual_dates, run_id_for
+
+    version = versions.current(db, request.dag_id)
+    if version is None:
+        known = db.scalars(sa.select(tables.dags.c.dag_id))
+        raise NotFound.among("DAG", request.dag_id, known, "Put its file in dags/.")
+    spec = versions.spec(db, version)
+    conf = checked_conf(spec, request.conf, {})
+    dates = manual_dates(spec.schedule, spec.dialect, now, request.logical_date or now)
+    run_id = request.run_id or run_id_for(spec.dialect, RunType.MANUAL, dates)
+    if request.reset and (found := runs.find(db, RunQuery((spec.dag_id,), (run_id,)))):
+        every_task = tasks.find(db, found[0].id)
+        run_edits.clear(db, found[0], every_task, now, version=version, conf=conf, owner=owner)
+        return runs.get(db, found[0].id) or found[0]
+    return runs.create(
+        db,
+        dag_id=spec.dag_id,
+        version=version,
+        run_id=run_id,
+        run_type=RunType.MANUAL,
+        dates=dates,
+        now=now,
+        conf=conf,
+        owner=owner,
+    )

@@ -1,0 +1,101 @@
+"""Where every supervised process begins, whether forked or started afresh."""
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nbflow.authoring import bridge
+from nbflow.model.errors import NbflowError
+from nbflow.model.messages import Begin, Ready
+from nbflow.system.channel import Channel
+from nbflow.system.exits import descendants, kill_group
+from nbflow.system.project import Project
+from nbflow.system.remote import RemoteServices
+from nbflow.worker.forkserver import ForkServer
+
+
+def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
+    status = 1
+    try:
+        # A fork server returns only in each of its children, which then begins in its turn.
+        while descriptors := _follow_orders(Channel(control), Channel(calls), fresh):
+            (control, calls), fresh = descriptors, False
+        status = 0
+    except NbflowError as error:
+        print(error, file=sys.stderr)
+    except (BrokenPipeError, ConnectionResetError):
+        pass  # The supervisor has gone.
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        _flush()
+        os._exit(status)
+
+
+def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, int] | None:
+    project = Project(Path(os.environ["NBFLOW_HOME"])) if fresh else bridge.project()
+    bridge.bind(project, RemoteServices(calls))  # type: ignore[arg-type]
+    orders = channel.receive()
+    if not isinstance(orders, Begin):
+        return None
+    if orders.serve:
+        with ForkServer(channel) as server:
+            result = _call_steps(orders)
+        _flush()
+        descriptors = server.serve(result)
+        calls.close()
+        return descriptors
+    if fresh:
+        _end_with_supervisor(calls)
+    result = _call_steps(orders)
+    entry = orders.entry and _resolve(orders.entry)
+    _flush()
+    channel.send(Ready(result=None if entry else result))
+    if entry:
+        entry(channel)
+    return None
+
+
+def _call_steps(orders: Begin) -> Any:
+    results = [_resolve(step.function)(step.argument) for step in orders.steps]
+    return results[-1] if results else None
+
+
+def _resolve(name: str) -> Any:
+    module, _, function = name.partition(":")
+    return getattr(import_module(module), function)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+
+
+def _end_with_supervisor(calls: Channel) -> None:
+    """A fork server does this for its children; a fresh process has to see to it itself."""
+    import _thread
+    import select
+    import time
+
+    parent, descriptor = os.getppid(), calls.socket.fileno()
+
+    def watch() -> None:
+        poll = select.poll()
+        poll.register(descriptor, select.POLLHUP)
+        poll.poll()
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        for pid in (*descendants(os.getpid()), os.getpid()):
+            kill_group(pid)
+
+    _thread.start_new_thread(watch, ())  # Unseen by `threading`, so nothing waits for it.
+
+
+if __name__ == "__main__":
+    for _stream in (sys.stdout, sys.stderr):
+        _stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    begin(int(sys.argv.pop(1)), int(sys.argv.pop(1)), fresh=True)

@@ -1,0 +1,127 @@
+"""A process that has done its imports once, and forks a child for each request."""
+
+import gc
+import os
+import select
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from nbflow.model.messages import Exited, Ready, Spawned
+from nbflow.system.channel import Channel
+from nbflow.system.exits import kill_tree
+from nbflow.worker.randomness import Randomness
+
+ID_BYTES = 8
+_PARTING_SECONDS = 0.3
+
+
+class ForkServer:
+    """Prepare the process inside `with`, so that it can tell whether forking is still safe."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._children: dict[int, int] = {}  # Request ids by pid.
+
+    def __enter__(self) -> Self:
+        self._descriptors = _open_descriptors()
+        self._randomness = Randomness()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._randomness.settle()
+
+    def serve(self, result: Any) -> tuple[int, int] | None:
+        """Returns in each child, with its descriptors, and in the server when it should exit."""
+        forkable = _open_descriptors() <= self._descriptors and not _has_threads()
+        self._channel.send(Ready(forkable, result))
+        if not forkable:
+            return None
+        gc.freeze()  # A collection in a child would otherwise copy every page.
+        exits, exit_writer = socket.socketpair()
+        exit_writer.setblocking(False)
+        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(exit_writer.fileno(), warn_on_full_buffer=False)
+        with exits, exit_writer, suppress(ConnectionError):
+            if descriptors := self._fork_on_request(exits):
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, handler)
+                self._channel.close()
+                return self._become_child(*descriptors)
+        self._end_children()
+        return None
+
+    def _fork_on_request(self, exits: socket.socket) -> list[int] | None:
+        while True:
+            readable = select.select([self._channel.socket, exits], [], [])[0]
+            if self._channel.socket in readable:
+                request, descriptors, _, _ = socket.recv_fds(self._channel.socket, ID_BYTES, 3)
+                if not request:
+                    return None
+                if not (pid := os.fork()):
+                    return descriptors
+                self._children[pid] = int.from_bytes(request)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                self._channel.send(Spawned(self._children[pid], pid))
+            if exits in readable:
+                exits.recv(4096)
+                for exited in self._reap():
+                    self._channel.send(exited)
+
+    def _become_child(self, control: int, calls: int, output: int) -> tuple[int, int]:
+        os.setsid()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        self._randomness.renew()
+        return control, calls
+
+    def _reap(self) -> list[Exited]:
+        ended = []
+        with suppress(ChildProcessError):
+            while (found := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = found
+                if pid in self._children:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(pid, signal.SIGKILL)
+                    ended.append(Exited(self._children.pop(pid), os.waitstatus_to_exitcode(status)))
+        return ended
+
+    def _end_children(self) -> None:
+        """Their channels have closed too, so servers and hosts get a moment to end their own."""
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while self._children and time.monotonic() < deadline:
+            if not self._reap():
+                time.sleep(0.001)
+        for pid in self._children:
+            kill_tree(pid)
+            os.waitpid(pid, 0)
+
+
+def _open_descriptors() -> int:
+    return len(os.listdir("/dev/fd"))
+
+
+def _has_threads() -> bool:
+    if threading.active_count() > 1:
+        return True
+    if not _native_threads():
+        return False
+    # OpenBLAS ends its threads when the process forks, which makes it safe. Others stay.
+    if not (pid := os.fork()):
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return _native_threads() > 0
+
+
+def _native_threads() -> int:
+    count = 0
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):
+            count += not name.read_text().startswith("jemalloc")  # It looks after itself on a fork.
+    return max(count - 1, 0)

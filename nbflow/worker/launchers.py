@@ -1,0 +1,168 @@
+"""The two ways to start a child: in a new interpreter, or forked from a prepared server."""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from nbflow.model.messages import Begin, Exited, Message, Ready, Spawned, Step
+from nbflow.system.exits import OWNER_VARIABLE
+from nbflow.worker.forkserver import ID_BYTES
+from nbflow.worker.processes import Child, Supervisor
+
+
+class Launcher(Protocol):
+    supervisor: Supervisor
+
+    def start(self, child: Child, orders: Begin) -> None: ...
+
+
+def launch(launcher: Launcher, orders: Begin) -> Child:
+    """No callback of the child's is called before this returns."""
+    child = Child(launcher.supervisor)
+    launcher.start(child, orders)
+    return child
+
+
+class Fresh:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.supervisor = supervisor
+        self._waiters: list[threading.Thread] = []
+
+    def start(self, child: Child, orders: Begin) -> None:
+        control, calls, output = child.far_ends
+        root, loop = self.supervisor.project.root, self.supervisor.loop
+        marks = {"NBFLOW_HOME": str(root), OWNER_VARIABLE: self.supervisor.id}
+        try:
+            # -P: a user's `random.py` in the project must not shadow what nbflow imports.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "nbflow.worker.child", str(control), str(calls)],
+                cwd=root if root.is_dir() else None,
+                env=os.environ | marks,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=(control, calls),
+                start_new_session=True,
+            )
+        except OSError as error:
+            child.tail = f"Can't start {sys.executable}: {error}"
+            loop.call_soon(child.exited, None)
+            return
+        child.handed_over(orders)
+        child.pid = process.pid
+        loop.call_soon(child.started, process.pid)
+        waiter = threading.Thread(target=self._wait, args=(process, child), daemon=True)
+        self._waiters = [*filter(threading.Thread.is_alive, self._waiters), waiter]
+        waiter.start()
+
+    def join(self, seconds: float) -> None:
+        for waiter in self._waiters:
+            waiter.join(seconds)
+
+    def _wait(self, process: subprocess.Popen[bytes], child: Child) -> None:
+        code = process.wait()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with suppress(RuntimeError):  # The loop has closed.
+            self.supervisor.loop.call_soon_threadsafe(child.exited, code)
+
+
+class Forking:
+    """Starts children that have called `step`: once in a server if that is safe, else each anew."""
+
+    def __init__(self, parent: Launcher, step: Step, patience: float | None = None) -> None:
+        self.supervisor = parent.supervisor
+        self.on_output: Callable[[str], None] = lambda text: None
+        self._parent, self._step, self._patience = parent, step, patience
+        method = self.supervisor.project.settings.start_method
+        self.forkable = method == "fork" or (method == "auto" and sys.platform == "linux")
+        self.server: Child | None = None
+        self._waiting: list[tuple[Child, Begin]] = []
+        self._children: dict[int, Child] = {}
+        self._ids = itertools.count()
+        self._retired = False
+
+    def warm(self) -> None:
+        if self.server or not self.forkable:
+            return
+        server = self.server = launch(self._parent, Begin((self._step,), serve=True))
+        server.is_server = True
+        server.on_message, server.on_exit = self._hear, self._server_ended
+        server.on_output = lambda text: self.on_output(text)
+        if patience := self._patience:
+            server.on_start = lambda: self._expect_ready(server, patience)
+
+    def start(self, child: Child, orders: Begin) -> None:
+        if not self.forkable:
+            self._parent.start(child, replace(orders, steps=(self._step, *orders.steps)))
+            return
+        self.warm()
+        if self.server and self.server.ready and self.server.control.is_open:
+            request = next(self._ids)
+            with suppress(OSError):  # The server has just died; its successor will be asked.
+                socket.send_fds(
+                    self.server.control.socket, [request.to_bytes(ID_BYTES)], child.far_ends
+                )
+                self._children[request] = child
+                child.handed_over(orders)
+                return
+        self._waiting.append((child, orders))
+
+    def retire(self) -> None:
+        """The server ends once its children have."""
+        self._retired = True
+        self._waiting = [each for each in self._waiting if not each[0].ended]
+        if self.server and not self._children and not self._waiting:
+            server, self.server = self.server, None
+            server.on_exit = lambda code: None
+            server.is_busy = server.ready is None
+            server.kill()
+
+    def _expect_ready(self, server: Child, patience: float) -> None:
+        def give_up() -> None:
+            if not server.ready and not server.ended:
+                server.tail += f"\nLoading took over {patience:g} s (the setting `load_timeout`).\n"
+                server.kill()
+
+        self.supervisor.loop.call_later(patience, give_up)
+
+    def _hear(self, message: Message) -> None:
+        match message:
+            case Ready():
+                self.forkable = message.forkable
+                self._start_waiting()
+            case Spawned():
+                self._children[message.id].started(message.pid)
+            case Exited():
+                self._children.pop(message.id).exited(message.code)
+        if self._retired:
+            self.retire()
+
+    def _start_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for child, orders in waiting:
+            if not child.ended:
+                self.start(child, orders)
+
+    def _server_ended(self, code: int | None) -> None:
+        server, self.server = self.server, None
+        orphans, self._children = self._children, {}
+        for child in orphans.values():  # They go on, and show their end by hanging up.
+            child.exit_is_reported = False
+            if not child.control.is_open:
+                child.exited(None)
+        if server and not server.ready:
+            waiting, self._waiting = self._waiting, []
+            for child, _ in waiting:
+                child.tail = server.tail
+                child.exited(code)
+        self._start_waiting()

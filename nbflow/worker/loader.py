@@ -1,0 +1,121 @@
+"""Loads DAG files. A Python file gets a process of its own, so a broken one harms no other."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from nbflow.model.errors import LoadError
+from nbflow.model.messages import Begin, Message, Ready, Step
+from nbflow.model.spec import LoadedFile
+from nbflow.worker.launchers import launch
+from nbflow.worker.processes import Child
+from nbflow.worker.warm import WarmServers
+
+Loaded = Callable[[LoadedFile], None]
+
+_SLOW_SECONDS = 0.5  # A load that takes longer stops holding up the files behind it.
+_MOST_SLOW = 32
+
+
+class Loader:
+    def __init__(self, servers: WarmServers) -> None:
+        self._servers, self._supervisor = servers, servers.supervisor
+        self._queue: deque[tuple[Path, Loaded]] = deque()
+        self._quick: set[Child] = set()
+        self._running: set[Child] = set()
+
+    def load(self, path: Path, done: Loaded) -> None:
+        """Calls `done` later, on the loop, whatever the file does."""
+        if path.suffix.lower() == ".py":
+            self._queue.append((path, done))
+            self._supervisor.loop.call_soon(self._start_more)
+        else:
+            self._supervisor.loop.call_soon(self._load_notebook, path, done)
+
+    def _load_notebook(self, path: Path, done: Loaded) -> None:
+        from nbflow.notebook.loading import load_notebook_file
+
+        try:
+            loaded = load_notebook_file(path, self._supervisor.project)
+        except Exception as error:  # One odd file must not stop the scheduler that reads it.
+            loaded = self._failed(path, f"Can't read it: {type(error).__name__}: {error}")
+        done(loaded)
+
+    def _start_more(self) -> None:
+        if self._queue and not self._running:
+            self._servers.renew_if_stale()
+        width = 2 * (os.cpu_count() or 1)
+        while self._queue and len(self._quick) < width and len(self._running) < width + _MOST_SLOW:
+            self._start(*self._queue.popleft())
+
+    def _start(self, path: Path, done: Loaded) -> None:
+        loop, patience = self._supervisor.loop, self._supervisor.project.settings.load_timeout
+        step = Step("nbflow.worker.python_dags:load", str(path))
+        child = launch(self._servers.python(peek(path)), Begin((step,)))
+        self._quick.add(child)
+        self._running.add(child)
+
+        def finish(loaded: LoadedFile) -> None:
+            if child in self._running:
+                self._running.discard(child)
+                make_way()
+                done(self._masked(loaded))
+
+        def make_way() -> None:
+            self._quick.discard(child)
+            self._start_more()
+
+        def give_up() -> None:
+            if child in self._running:
+                finish(
+                    self._failed(
+                        path,
+                        (
+                            f"Loading took over {patience:g} s. Move slow work from the top of the file "
+                            "into a task, or raise the setting `load_timeout`."
+                        ),
+                    )
+                )
+                child.kill()
+
+        def started() -> None:
+            loop.call_later(_SLOW_SECONDS, make_way)
+            loop.call_later(patience, give_up)
+
+        def hear(message: Message) -> None:
+            if isinstance(message, Ready):
+                finish(msgspec.convert(message.result, LoadedFile))
+
+        def ended(code: int | None) -> None:
+            if child in self._running:
+                how = self._supervisor.exits.describe(code)
+                finish(
+                    self._failed(path, f"The process that loaded it {how}.\n{child.tail}".strip())
+                )
+
+        child.on_start, child.on_message, child.on_exit = started, hear, ended
+
+    def _failed(self, path: Path, message: str) -> LoadedFile:
+        file = self._supervisor.project.relative(path)
+        return LoadedFile(file, errors=(LoadError(file, message),))
+
+    def _masked(self, loaded: LoadedFile) -> LoadedFile:
+        if not loaded.errors:
+            return loaded
+        mask = self._supervisor.services.masker.mask
+        return replace(
+            loaded, errors=tuple(replace(e, message=mask(e.message)) for e in loaded.errors)
+        )
+
+
+def peek(path: Path) -> str:
+    """Enough of a file to guess its imports. Loading it reports any fault."""
+    try:
+        with path.open(encoding="latin-1") as file:
+            return file.read(1_000_000)
+    except OSError:
+        return ""

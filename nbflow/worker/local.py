@@ -1,0 +1,190 @@
+"""Runs jobs on this machine: a process for each Python task, a host for each notebook."""
+
+from asyncio import TimerHandle
+from collections.abc import Callable
+
+from nbflow.model.messages import Begin, Idle, Job, JobKind, Message, Outcome, Ready, Step
+from nbflow.model.spec import PinnedDag, TaskSpec
+from nbflow.worker.attempts import Attempt
+from nbflow.worker.executor import Report
+from nbflow.worker.hosts import Host
+from nbflow.worker.launchers import Forking, launch
+from nbflow.worker.logs import Log
+from nbflow.worker.processes import Child
+from nbflow.worker.warm import HOST, WarmServers
+
+_TASK = Begin(entry="nbflow.worker.task_process:main")
+_TRIGGERER = Begin(entry="nbflow.worker.triggerer:main")
+_LINGER_SECONDS = 5  # How long a run that only waits keeps its fork server.
+_OWN_TIMEOUT_SECONDS = 0.5  # A task gets this long to raise its timeout itself.
+
+
+class LocalExecutor:
+    def __init__(self, servers: WarmServers, report: Report) -> None:
+        self.echo: Callable[[str], None] | None = None
+        self._servers, self._report = servers, report
+        self._attempts: dict[int, Attempt] = {}
+        self._runs: dict[int, dict[str, _RunProcesses]] = {}  # By run, then version.
+        self._triggerers: dict[str, tuple[Host, Forking]] = {}  # By version: runs share one.
+
+    def start(self, job: Job, dag: PinnedDag, task: TaskSpec | None) -> None:
+        attempt = self._attempts[job.id] = Attempt(self._servers.supervisor, job, task, self._done)
+        attempt.echo = self.echo
+        if job.kind is JobKind.WATCH:
+            self._triggerer(job.run.version, dag).start(attempt)
+            return
+        versions = self._runs.setdefault(job.run.id, {})
+        if job.run.version not in versions:
+            self._servers.renew_if_stale()
+            for old in [version for version, each in versions.items() if not each.jobs]:
+                versions.pop(old).close()
+            versions[job.run.version] = _RunProcesses(self._servers, job.run.id, dag, self._report)
+        versions[job.run.version].start(attempt, task)
+
+    def stop(self, job: int, reason: str) -> None:
+        if attempt := self._attempts.get(job):
+            attempt.stop(reason)
+
+    def release(self, run: int) -> None:
+        for processes in self._runs.pop(run, {}).values():
+            processes.close()
+
+    def close(self) -> None:
+        for run in list(self._runs):
+            self.release(run)
+
+    def _done(self, outcome: Outcome) -> None:
+        job = self._attempts.pop(outcome.job).job
+        if job.kind is JobKind.WATCH:
+            host, server = self._triggerers[job.run.version]
+            if not host.attempts:
+                host.close()
+                server.retire()
+                del self._triggerers[job.run.version]
+        elif processes := self._runs.get(job.run.id, {}).get(job.run.version):
+            processes.finished(job)
+        self._report(outcome)
+
+    def _triggerer(self, version: str, dag: PinnedDag) -> Host:
+        if version not in self._triggerers:
+            server = _dag_server(self._servers, dag)
+            server.forkable = False  # It has one child, so a server would be a spare process.
+            host = Host(launch(server, _TRIGGERER), dag, self._servers, "The triggerer")
+            self._triggerers[version] = host, server
+        return self._triggerers[version][0]
+
+
+def _dag_server(servers: WarmServers, dag: PinnedDag) -> Forking:
+    step = Step("nbflow.worker.python_dags:load_pinned", dag)
+    patience = servers.supervisor.project.settings.load_timeout
+    return Forking(servers.python(dag.source), step, patience)
+
+
+class _RunProcesses:
+    """The processes of one run, at one version of its DAG."""
+
+    def __init__(self, servers: WarmServers, run: int, dag: PinnedDag, report: Report) -> None:
+        self.jobs = 0
+        self._servers, self._dag, self._report = servers, dag, report
+        self._loop = servers.supervisor.loop
+        self._server: Forking | None = None
+        self._spares: list[Child] = []
+        self._hosts: dict[tuple[str, int], Host] = {}
+        self._closing: dict[int, Host] = {}
+        self._linger: TimerHandle | None = None
+        supervisor = servers.supervisor
+        self._log = Log(supervisor.project.run_log_path(run), supervisor.services.masker)
+
+    def start(self, attempt: Attempt, task: TaskSpec | None) -> None:
+        job = attempt.job
+        self.jobs += 1
+        if task and job.task and task.notebook is not None:
+            key = task.notebook, job.task.map_index
+            self._host(key).start(attempt)
+            if job.kind is JobKind.CLOSE_NOTEBOOK:
+                self._closing[job.id] = self._hosts.pop(key)
+        else:
+            self._start_process(attempt)
+
+    def finished(self, job: Job) -> None:
+        self.jobs -= 1
+        if host := self._closing.pop(job.id, None):
+            host.close()
+        if self._server and not self.jobs and not self._linger:
+            self._linger = self._loop.call_later(_LINGER_SECONDS, self._rest)
+
+    def close(self) -> None:
+        for host in self._hosts.values():
+            host.close()
+        self._retire_server()
+
+    def _rest(self) -> None:
+        self._linger = None
+        if not self.jobs:
+            self._retire_server()
+
+    def _retire_server(self) -> None:
+        while self._spares:
+            self._spares.pop().kill()
+        if self._server:
+            self._server.retire()
+        self._server = None
+        self._log.close()
+
+    def _launcher(self) -> Forking:
+        if self._dag.spec.kind == "notebook":
+            return self._servers.python()
+        if self._server is None:
+            self._server = _dag_server(self._servers, self._dag)
+            self._server.on_output = self._log.write
+        return self._server
+
+    def _host(self, key: tuple[str, int]) -> Host:
+        if key not in self._hosts or self._hosts[key].child.ended:
+            child = launch(self._launcher(), HOST) if key[0] else self._servers.take_host()
+            self._hosts[key] = Host(child, self._dag, self._servers, "The notebook's process")
+        return self._hosts[key]
+
+    def _start_process(self, attempt: Attempt) -> None:
+        self._spares = [each for each in self._spares if not each.ended]
+        child = self._spares.pop(0) if self._spares else launch(self._launcher(), _TASK)
+        child.send(attempt.job)
+        child.is_busy = True
+
+        def hear(message: Message) -> None:
+            match message:
+                case Ready():
+                    attempt.start_clock(_OWN_TIMEOUT_SECONDS)
+                case Idle():
+                    self._report(message)
+                case Outcome():
+                    child.is_busy = False
+                    child.drain_output()
+                    attempt.finish(message)
+
+        def ended(code: int | None) -> None:
+            # Without a pid it never began: its server failed, and `tail` says how.
+            if child.pid is None:
+                attempt.died("Loading the DAG file failed: the process", code, child.tail)
+            attempt.died("The task's process", code)
+            attempt.close_log()
+
+        child.on_message, child.on_output, child.on_exit = hear, attempt.write, ended
+        attempt.interrupt = lambda reason: self._loop.call_soon(child.terminate)
+        if child.ready:
+            attempt.start_clock(_OWN_TIMEOUT_SECONDS)
+        self._loop.call_soon(self._fork_ahead)
+
+    def _fork_ahead(self) -> None:
+        server = self._server
+        # A file that can't be forked is imported for each task, and so not ahead of need.
+        if (
+            server
+            and server.server
+            and server.server.ready
+            and server.forkable
+            and len(self._dag.spec.tasks) > 1
+        ):
+            while len(self._spares) < 2:
+                self._spares.append(launch(server, _TASK))
+                self._spares[-1].is_busy = False

@@ -1,0 +1,51 @@
+"""Writes an attempt's log, masked."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from nbflow.model.limits import LOG_BYTES, MEGABYTE
+from nbflow.model.masking import Masker
+
+_KEPT_END = 200_000
+
+
+class Log:
+    """Makes no file until there is something to write. A full disk loses text but fails nothing."""
+
+    def __init__(self, path: Path, masker: Masker, limit: int = LOG_BYTES) -> None:
+        self._path, self._masker, self._limit = path, masker, limit
+        self._file: BinaryIO | None = None
+        self._held = ""
+        self._size = 0
+        self._end = b""
+
+    def write(self, text: str) -> None:
+        text, self._held = self._masker.mask_stream(self._held + text)
+        self._append(text.encode(errors="replace"))
+
+    def close(self) -> None:
+        self._append(self._held.encode(errors="replace"))
+        if self._end:
+            left_out = self._size - self._limit - len(self._end)
+            cut = f"\n[nbflow] A log keeps {self._limit / MEGABYTE:g} MB: {left_out} bytes are cut here.\n"
+            self._put((cut.encode() if left_out else b"") + self._end)
+        if self._file:
+            self._file.close()
+        self._file, self._held, self._end = None, "", b""
+
+    def _append(self, content: bytes) -> None:
+        room = max(self._limit - self._size, 0)
+        self._size += len(content)
+        self._put(content[:room])
+        self._end = (self._end + content[room:])[-_KEPT_END:]
+
+    def _put(self, content: bytes) -> None:
+        if content:
+            with suppress(OSError):
+                if self._file is None:
+                    # Not `parents`: a project that was moved or deleted must not be made again.
+                    for folder in reversed(self._path.parents[:3]):
+                        folder.mkdir(exist_ok=True)
+                    self._file = self._path.open("ab", buffering=0)
+                self._file.write(content)

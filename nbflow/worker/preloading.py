@@ -1,0 +1,29 @@
+"""The slow libraries that a warm server imports on behalf of the DAGs that use them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+
+# Only libraries that are known to survive a fork.
+_LIBRARIES = ("numpy", "pandas")
+_IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.MULTILINE)
+# These libraries read such variables once, on import, so a file that sets them must come first.
+_TUNING = re.compile(r"_NUM_THREADS|_MAX_THREADS|\b(NPY|PANDAS|ARROW|OPENBLAS)_[A-Z]")
+
+
+def imported_by(source: str) -> tuple[str, ...]:
+    return () if _TUNING.search(source) else preloadable(_IMPORT.findall(source))
+
+
+def preloadable(imports: Iterable[str]) -> tuple[str, ...]:
+    names = set(imports)
+    if "pandas" in names:
+        names.add("numpy")
+    return tuple(name for name in _LIBRARIES if name in names)
+
+
+def preload(libraries: list[str]) -> None:
+    for name in libraries:
+        with suppress(Exception):  # The user's own import will then fail, with their traceback.
+            import_module(name)

@@ -1,0 +1,86 @@
+"""The fork servers that outlive a run. They import libraries, never the user's own code."""
+
+import os
+import sys
+from contextlib import suppress
+
+from nbflow.model.messages import Begin, Step
+from nbflow.system.exits import kill_tree
+from nbflow.worker.launchers import Forking, Fresh, Launcher, launch
+from nbflow.worker.preloading import imported_by, preloadable
+from nbflow.worker.processes import Child, Supervisor
+
+HOST = Begin(entry="nbflow.worker.notebook_host:main")
+_KEPT_SERVERS = 6
+
+
+class WarmServers:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.supervisor = supervisor
+        self.fresh = Fresh(supervisor)
+        self._servers: dict[tuple[str, ...], Forking] = {}  # The latest used comes last.
+        self._spare_host: Child | None = None
+        self._packages = _packages_stamp()
+
+    def python(self, source: str = "") -> Forking:
+        lean = self._server(self.fresh, "nbflow.worker.task_process:preload")
+        if libraries := imported_by(source):
+            return self._server(lean, "nbflow.worker.preloading:preload", libraries)
+        return lean
+
+    def hosts(self) -> Forking:
+        return self._server(self.fresh, "nbflow.worker.notebook_host:preload")
+
+    def kernels(self, imports: tuple[str, ...]) -> Forking:
+        return self._server(self.fresh, "nbflow.worker.kernel_server:preload", preloadable(imports))
+
+    def warm_for_notebook(self, imports: tuple[str, ...]) -> None:
+        self.kernels(imports).warm()
+        if self._spare_host is None or self._spare_host.ended:
+            self._spare_host = launch(self.hosts(), HOST)
+
+    def take_host(self) -> Child:
+        host, self._spare_host = self._spare_host, None
+        return host if host and not host.ended else launch(self.hosts(), HOST)
+
+    def renew_if_stale(self) -> None:
+        """After a package was installed, upgraded or removed."""
+        if (stamp := _packages_stamp()) != self._packages:
+            self._packages = stamp
+            self.retire()
+
+    def retire(self) -> None:
+        if self._spare_host:
+            self._spare_host.kill()
+            self._spare_host = None
+        while self._servers:
+            self._servers.popitem()[1].retire()
+
+    def shut_down(self) -> None:
+        """Ends every child and waits for it. The loop must have stopped."""
+        children = list(self.supervisor.children)
+        for child in children:
+            if child.pid and not child.is_server:
+                child.kill()
+        for child in children:
+            child.disconnect()  # Each server then reaps its children and exits.
+            if child.is_server and child.pid and not child.ready:
+                kill_tree(child.pid)
+        self.fresh.join(seconds=3)
+
+    def _server(self, parent: Launcher, function: str, imports: tuple[str, ...] = ()) -> Forking:
+        key = (function, *imports)
+        server = self._servers.pop(key, None) or Forking(parent, Step(function, imports))
+        self._servers[key] = server
+        if len(self._servers) > _KEPT_SERVERS:
+            self._servers.pop(next(iter(self._servers))).retire()
+        return server
+
+
+def _packages_stamp() -> list[int]:
+    stamp = []
+    for folder in sys.path:
+        if folder.endswith(("site-packages", "dist-packages")):
+            with suppress(OSError):
+                stamp.append(os.stat(folder).st_mtime_ns)
+    return stamp
