@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nbflow.model.errors import InputError
+from nbflow.system.airflow_options import option_text
 from nbflow.system.settings import Settings, read_settings
 
 STATE_FOLDER = ".nbflow"
@@ -38,9 +39,20 @@ class Project:
     def settings(self) -> Settings:
         return read_settings(self.root)
 
-    @property
+    @cached_property
     def dags(self) -> Path:
-        return self.root / "dags"
+        return self._code_folder("dags")
+
+    @cached_property
+    def plugins(self) -> Path:
+        return self._code_folder("plugins")
+
+    def _code_folder(self, name: str) -> Path:
+        """The project's own, unless that holds nothing and Airflow's settings name another."""
+        own, named = self.root / name, option_text(self.root, "core", f"{name}_folder")
+        if named and (self.root / named).is_dir() and not any(own.glob("*")):
+            return (self.root / named).resolve()
+        return own
 
     @property
     def state(self) -> Path:

@@ -7,9 +7,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from nbflow.model.errors import InputError, NotFound
+from nbflow.system.airflow_options import option
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+_FROM_AIRFLOW = {
+    "parallelism": "parallelism",
+    "load_timeout": "dagbag_import_timeout",
+    "max_map_length": "max_map_length",
+}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -22,6 +29,9 @@ class Settings(msgspec.Struct, frozen=True):
     max_map_length: Count = 100_000
     airflow_version: Literal[2, 3] | None = None
     checkpoints: bool = True
+    checkpoint_budget_mb: Annotated[float, msgspec.Meta(ge=0)] = 2_000
+    keep_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    reload_interval: Seconds = 900
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -40,6 +50,10 @@ def read_settings(root: Path) -> Settings:
     given = {key.lower(): value for key, value in read_toml(path).items()} if path.exists() else {}
     for key in given.keys() - known:
         raise NotFound.among(f"setting in {path.name} called", key, known, "Remove it.")
+    for key, theirs in _FROM_AIRFLOW.items():
+        # Airflow reads zero or less as no limit, which leaves nbflow's default in place.
+        if key not in given and (number := option(root, "core", theirs, 0.0)) > 0:
+            given[key] = number
     for key in known:
         if text := os.environ.get(f"NBFLOW_{key.upper()}"):
             given[key] = text
