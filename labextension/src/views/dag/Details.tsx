@@ -1,0 +1,136 @@
+import type { DagDetail, Run, RunDates } from '../../api/types';
+import { asText, moment } from '../format';
+import { useAction } from '../hooks';
+import { useHost, useRole } from '../host';
+import { DeleteButton } from '../parts/DialogButton';
+import { Facts } from '../parts/Facts';
+import { ActionProblem } from '../parts/Notices';
+
+const DIALECTS = { nbflow: '', airflow2: 'Airflow 2', airflow3: 'Airflow 3' };
+
+export function Details({
+  dag,
+  run,
+  onRunDeleted
+}: {
+  dag: DagDetail;
+  run: Run | null;
+  onRunDeleted(): void;
+}) {
+  const { transport } = useHost();
+  const mayAct = useRole('user');
+  const { summary, spec } = dag;
+  const { dag_id, timezone } = summary;
+  const dates = (runs: RunDates[]) =>
+    runs
+      .map(
+        ({ run_after, logical_date }) =>
+          moment(run_after, timezone) +
+          (logical_date && logical_date !== run_after
+            ? `, dated ${moment(logical_date, timezone)}`
+            : '')
+      )
+      .join('\n');
+  return (
+    <div class="nbf-page nbf-details">
+      {run && (
+        <div>
+          <Facts
+            title="This run"
+            facts={[
+              ['Id', run.run_id],
+              ['Reason', run.reason],
+              ['Logical date', moment(run.logical_date)],
+              [
+                'Data interval',
+                run.interval_start && `${moment(run.interval_start)} to ${moment(run.interval_end)}`
+              ],
+              ['Started', moment(run.started_at)],
+              ['Ended', moment(run.ended_at)],
+              ['Conf', Object.keys(run.conf).length > 0 && <pre>{asText(run.conf, 2)}</pre>]
+            ]}
+          />
+          {mayAct && <RunActions run={run} onDeleted={onRunDeleted} />}
+        </div>
+      )}
+      <Facts
+        title="Schedule"
+        facts={[
+          ['Schedule', summary.schedule || 'None'],
+          ['Status', summary.reason],
+          ['Time zone', timezone],
+          ['Next runs', dates(dag.next_runs)],
+          ['Missed runs', dates(dag.missed)],
+          ['Catch-up', spec.schedule?.catchup ? 'On' : 'Off'],
+          ['Runs at once', spec.max_active_runs ?? 16]
+        ]}
+      />
+      <Facts
+        title="Parameters"
+        facts={(spec.params ?? []).map(({ name, default: usual }) => [
+          name,
+          JSON.stringify(spec.preset_params?.[name] ?? usual ?? null)
+        ])}
+      />
+      <div>
+        <Facts
+          title="DAG"
+          facts={[
+            ['File', summary.file],
+            ['Notebook', summary.source_file !== summary.file && summary.source_file],
+            ['Rules of', DIALECTS[summary.dialect]],
+            ['Description', summary.description],
+            ['Tags', summary.tags.join(', ')],
+            ['Owners', summary.owners.join(', ')],
+            ['Warnings', spec.warnings?.join('\n')],
+            ['Doc', spec.doc]
+          ]}
+        />
+        {mayAct && (
+          <DeleteButton
+            label="Delete all history…"
+            what={`the history of ${dag_id}`}
+            effect="All its runs, logs, XComs and notebooks are deleted for good. Its file stays."
+            onDelete={() => transport.call('dags.delete', { dag_id })}
+          />
+        )}
+      </div>
+    </div>
+  );
+}
+
+function RunActions({
+  run: { dag_id, run_id, state: now },
+  onDeleted
+}: {
+  run: Run;
+  onDeleted(): void;
+}) {
+  const { transport } = useHost();
+  const action = useAction();
+  return (
+    <>
+      <div class="nbf-row">
+        {(['success', 'failed'] as const)
+          .filter(state => state !== now)
+          .map(state => (
+            <button
+              key={state}
+              onClick={() =>
+                action.run(() => transport.call('runs.mark', { dag_id, run_id, state }))
+              }
+            >
+              Mark run {state}
+            </button>
+          ))}
+        <DeleteButton
+          label="Delete run…"
+          what="this run"
+          effect="Its logs, XComs, checkpoints and notebook are deleted for good."
+          onDelete={() => transport.call('runs.delete', { dag_id, run_id }).then(onDeleted)}
+        />
+      </div>
+      <ActionProblem action={action} />
+    </>
+  );
+}

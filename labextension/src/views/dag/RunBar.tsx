@@ -1,0 +1,58 @@
+import type { Run } from '../../api/types';
+import { duration, runDate, secondsOf } from '../format';
+import { useAction, useNow, useQuery, type Bound } from '../hooks';
+import { useHost, useRole } from '../host';
+import { Select } from '../parts/Fields';
+import { ActionProblem } from '../parts/Notices';
+import { State } from '../parts/State';
+import { isActive } from '../states';
+
+/** `value` is the chosen run's id, or nothing to follow the latest. */
+export function RunBar({ run, value, onChange }: Bound<string | undefined> & { run: Run }) {
+  const { transport } = useHost();
+  const action = useAction();
+  const mayAct = useRole('user');
+  const now = useNow(isActive(run.state));
+  const { dag_id, run_id } = run;
+  const recent = useQuery('runs.list', { dag_id, limit: 25 }).data ?? [];
+  const listed = recent.some(each => each.run_id === run_id) ? recent : [...recent, run];
+  const options = listed.map((each): [string, string] => [
+    each.run_id,
+    `${runDate(each)} · ${each.run_type.replace('_', ' ')} · ${each.state}`
+  ]);
+  const act = (method: 'runs.cancel' | 'runs.resume') => () =>
+    action.run(() => transport.call(method, { dag_id, run_id }));
+  return (
+    <>
+      <div class="nbf-bar nbf-run">
+        <Select
+          aria-label="Run"
+          value={value ?? ''}
+          options={[['', `Latest run${value ? '' : ` · ${runDate(run)}`}`], ...options]}
+          onChange={id => onChange(id || undefined)}
+        />
+        <State state={run.state} />
+        {run.started_at && <span class="nbf-faint">{duration(secondsOf(run, now))}</span>}
+        <span class="nbf-grow nbf-clipped" title={run.reason}>
+          {run.reason}
+        </span>
+        {mayAct && isActive(run.state) && (
+          <button disabled={action.busy} onClick={act('runs.cancel')}>
+            Cancel run
+          </button>
+        )}
+        {mayAct && run.state === 'failed' && (
+          <button
+            class="nbf-primary"
+            title="Keep the tasks that succeeded, and run the rest on the saved file"
+            disabled={action.busy}
+            onClick={act('runs.resume')}
+          >
+            Resume
+          </button>
+        )}
+      </div>
+      <ActionProblem action={action} />
+    </>
+  );
+}

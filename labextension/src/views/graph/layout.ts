@@ -1,0 +1,173 @@
+/** Lays out each open group by itself, and then as one box among its neighbours. */
+import type { Edge, GraphNode } from '../../api/types';
+import { shortened } from '../format';
+import type { Branch } from '../groups';
+import { layer, type Extent } from './layers';
+
+export interface Point {
+  x: number;
+  y: number;
+}
+export interface Size {
+  width: number;
+  height: number;
+}
+export type Box = Point & Size;
+
+export interface Line {
+  path: string;
+  arrow: string;
+  label: string;
+  middle: Point;
+}
+
+export interface Layout extends Size {
+  /** By branch id, each group before what it holds. */
+  boxes: Map<string, Box>;
+  lines: Line[];
+}
+
+export const LONGEST_NAME = 34;
+export const LONGEST_LABEL = 24;
+export const GROUP_HEADER = 28;
+const PADDING = 12;
+const NODE_HEIGHT = 44;
+
+type Item = Branch<GraphNode>;
+type Route = { from: Item; to: Item; labels: Set<string>; bends: Point[] };
+/** The links among one group's members, each with the routes that follow it. */
+type Links = Map<string, { from: Item; to: Item; routes: Route[] }>;
+
+export function layOut(
+  top: Item[],
+  edges: Edge[],
+  isFolded: (id: string) => boolean,
+  downward: boolean
+): Layout {
+  const toExtent = ({ x, y }: Point): Extent =>
+    downward ? { along: y, across: x } : { along: x, across: y };
+  const toPoint = ({ along, across }: Extent): Point =>
+    downward ? { x: across, y: along } : { x: along, y: across };
+  const isOpen = (item: Item) => !!item.group && !isFolded(item.id);
+  const { routes, linksIn } = findRoutes(top, edges, isOpen);
+  const boxes = new Map<string, Box>();
+
+  /** Returns the size of `items`, and the function that puts them at an origin. */
+  const arrange = (items: Item[], holder: string): Size & { put(origin: Point): void } => {
+    const insides = items.map(item => (isOpen(item) ? arrange(item.children, item.id) : null));
+    const sizes = items.map((item, index) => sizeOf(item, insides[index]));
+    const indexes = new Map(items.map((item, index) => [item, index]));
+    const links = [...(linksIn.get(holder)?.values() ?? [])];
+    const layered = layer(
+      sizes.map(({ width, height }) => toExtent({ x: width, y: height })),
+      links.map(link => ({
+        from: indexes.get(link.from)!,
+        to: indexes.get(link.to)!,
+        room: link.routes.reduce((most, route) => Math.max(most, labelRoom(route, downward)), 0)
+      }))
+    );
+    const put = (origin: Point) => {
+      const at = (extent: Extent) => ({
+        x: origin.x + toPoint(extent).x,
+        y: origin.y + toPoint(extent).y
+      });
+      items.forEach((item, index) => {
+        const [corner, inside] = [at(layered.corners[index]), insides[index]];
+        boxes.set(item.id, { ...corner, ...sizes[index] });
+        inside?.put({
+          x: corner.x + (sizes[index].width - inside.width) / 2,
+          y: corner.y + GROUP_HEADER
+        });
+      });
+      links.forEach((link, index) =>
+        link.routes.forEach(route => (route.bends = layered.routes[index].map(at)))
+      );
+    };
+    const { x, y } = toPoint(layered.size);
+    return { width: x, height: y, put };
+  };
+
+  const { put, ...size } = arrange(top, '');
+  put({ x: 0, y: 0 });
+  return { ...size, boxes, lines: routes.map(route => lineOf(route, boxes, downward)) };
+}
+
+/** Joins what is in sight: a folded group stands for its tasks. */
+function findRoutes(top: Item[], edges: Edge[], isOpen: (item: Item) => boolean) {
+  const lineage = new Map<string, Item[]>();
+  const visit = (items: Item[], above: Item[]) => {
+    for (const item of items) {
+      if (isOpen(item)) visit(item.children, [...above, item]);
+      else item.tasks.forEach(task => lineage.set(task.task_id, [...above, item]));
+    }
+  };
+  visit(top, []);
+
+  const routes = new Map<string, Route>();
+  const linksIn = new Map<string, Links>();
+  const pair = (from: Item, to: Item) => `${from.id}\n${to.id}`;
+  for (const edge of edges) {
+    const [up, down] = [lineage.get(edge.upstream), lineage.get(edge.downstream)];
+    const depth = up && down ? up.findIndex((item, level) => item !== down[level]) : -1;
+    if (!up || !down || depth < 0) continue;
+    const [from, to] = [up.at(-1)!, down.at(-1)!];
+    const route = ensure(routes, pair(from, to), () => {
+      const made: Route = { from, to, labels: new Set(), bends: [] };
+      const links = ensure(linksIn, up[depth - 1]?.id ?? '', (): Links => new Map());
+      ensure(links, pair(up[depth], down[depth]), () => ({
+        from: up[depth],
+        to: down[depth],
+        routes: []
+      })).routes.push(made);
+      return made;
+    });
+    if (edge.label) route.labels.add(edge.label);
+  }
+  return { routes: [...routes.values()], linksIn };
+}
+
+function ensure<V>(map: Map<string, V>, key: string, make: () => NoInfer<V>): V {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key)!;
+}
+
+function sizeOf(item: Item, inside: Size | null): Size {
+  const width = Math.max(136, 52 + 7.4 * shortened(item.label, LONGEST_NAME).length);
+  if (!inside) return { width, height: NODE_HEIGHT };
+  return {
+    width: Math.max(width, inside.width + 2 * PADDING),
+    height: inside.height + GROUP_HEADER + PADDING
+  };
+}
+
+function labelOf(route: Route): string {
+  return [...route.labels].join(', ');
+}
+
+function labelRoom(route: Route, downward: boolean): number {
+  if (!route.labels.size) return 0;
+  return downward ? 56 : 40 + 6.6 * shortened(labelOf(route), LONGEST_LABEL).length;
+}
+
+function lineOf(route: Route, boxes: Map<string, Box>, downward: boolean): Line {
+  const side = ({ x, y, width, height }: Box, far: number): Point =>
+    downward
+      ? { x: x + width / 2, y: y + height * far }
+      : { x: x + width * far, y: y + height / 2 };
+  const points = [
+    side(boxes.get(route.from.id)!, 1),
+    ...route.bends,
+    side(boxes.get(route.to.id)!, 0)
+  ];
+  const halfway = (a: Point, b: Point) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
+  const curves = points.slice(1).map((to, index) => {
+    const from = points[index];
+    const { x, y } = halfway(from, to);
+    const pulls = downward ? [from.x, y, to.x, y] : [x, from.y, x, to.y];
+    return `C${pulls.join(' ')} ${to.x} ${to.y}`;
+  });
+  const path = `M${points[0].x} ${points[0].y}${curves.join('')}`;
+  const tip = points.at(-1)!;
+  const arrow = `M${tip.x} ${tip.y}${downward ? 'l-4 -7h8z' : 'l-7 -4v8z'}`;
+  return { path, arrow, label: labelOf(route), middle: halfway(points[0], points[1]) };
+}

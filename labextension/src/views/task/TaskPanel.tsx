@@ -1,0 +1,200 @@
+import { useState } from 'preact/hooks';
+import type { TaskRef } from '../../api/operations';
+import type { DagDetail, Task, TaskSpec } from '../../api/types';
+import { asText, duration, moment, secondsOf } from '../format';
+import { useAction, useNow, useQuery, type Bound } from '../hooks';
+import { useHost, useRole, type TaskTab } from '../host';
+import { DialogButton } from '../parts/DialogButton';
+import { Facts } from '../parts/Facts';
+import { Select } from '../parts/Fields';
+import { ActionProblem, Pending } from '../parts/Notices';
+import { State } from '../parts/State';
+import { Tabs } from '../parts/Tabs';
+import { mostPressing, stateName } from '../states';
+import { ClearDialog } from './ClearDialog';
+import { Log } from './Log';
+import { Terminal } from './Terminal';
+import { XComs } from './XComs';
+
+const TABS: [TaskTab, string][] = [
+  ['logs', 'Logs'],
+  ['xcom', 'XComs'],
+  ['details', 'Details']
+];
+const MOST_INDEXES = 1000;
+
+interface Props {
+  dag: DagDetail;
+  where: TaskRef;
+  mapped: boolean;
+  tab: Bound<TaskTab>;
+  onClose(): void;
+}
+
+export function TaskPanel({ dag, where: anyIndex, mapped, tab, onClose }: Props) {
+  const [chosen, setChosen] = useState<number>();
+  const indexes = useQuery('tasks.indexes', mapped ? anyIndex : null).data;
+  const pressing = mostPressing(indexes?.map(([, state]) => state) ?? []);
+  const map_index = mapped ? (chosen ?? indexes?.find(([, state]) => state === pressing)?.[0]) : -1;
+  const where = { ...anyIndex, map_index };
+  const query = useQuery('tasks.get', mapped && !indexes ? null : where);
+  const task = query.data;
+  const now = useNow(task?.state === 'running');
+  const spec = dag.spec.tasks?.find(each => each.task_id === where.task_id);
+  const listed = indexes?.filter(
+    ([index, state], at) => at < MOST_INDEXES || state === 'failed' || index === map_index
+  );
+  return (
+    <aside class="nbf-task" aria-label={`Task ${where.task_id}`}>
+      <header class="nbf-bar">
+        <h2>{where.task_id}</h2>
+        {task && <State state={task.state} />}
+        <span class="nbf-faint nbf-grow">{task?.started_at && duration(secondsOf(task, now))}</span>
+        {listed && map_index !== -1 && (
+          <Select
+            aria-label="Map index"
+            value={String(map_index)}
+            onChange={index => setChosen(Number(index))}
+            options={listed.map(([index, state, label]) => [
+              String(index),
+              `[${label ?? index}] ${stateName(state)}`
+            ])}
+          />
+        )}
+        <button class="nbf-quiet" aria-label="Close the task" onClick={onClose}>
+          ✕
+        </button>
+      </header>
+      {task ? (
+        <>
+          <Outcome task={task} brief={tab.value !== 'logs'} />
+          <Actions dag={dag} spec={spec} where={where} task={task} />
+          <Tabs label="Task" tabs={TABS} {...tab} />
+          <div class="nbf-task-body" role="tabpanel">
+            {tab.value === 'logs' && <Log key={map_index} where={where} task={task} />}
+            {tab.value === 'xcom' && <XComs where={where} />}
+            {tab.value === 'details' && <Details task={task} spec={spec} />}
+          </div>
+        </>
+      ) : (
+        <Pending query={query} />
+      )}
+    </aside>
+  );
+}
+
+/** Why it failed, or why it waits. */
+function Outcome({
+  task: { failure, reason, state, wake_at },
+  brief
+}: {
+  task: Task;
+  brief: boolean;
+}) {
+  const next = wake_at && state.startsWith('up_for') ? ` Next attempt: ${moment(wake_at)}.` : '';
+  return (
+    <>
+      {reason && reason !== failure?.message && (
+        <p class="nbf-reason">
+          {reason}
+          {next}
+        </p>
+      )}
+      {failure && state !== 'success' && (
+        <div class="nbf-failure" tabIndex={0} role="group" aria-label="Failure">
+          <strong>
+            {failure.cell && `Cell ${failure.cell}: `}
+            {failure.message}
+          </strong>
+          {failure.traceback && !brief && (
+            <pre>
+              <Terminal text={failure.traceback} />
+            </pre>
+          )}
+        </div>
+      )}
+    </>
+  );
+}
+
+function Actions({
+  dag,
+  spec,
+  where,
+  task
+}: {
+  dag: DagDetail;
+  spec?: TaskSpec;
+  where: TaskRef;
+  task: Task;
+}) {
+  const { transport, debug, openFile } = useHost();
+  const action = useAction();
+  if (!useRole('user')) return null;
+  const cell = task.failure?.cell ?? (spec?.cells?.[0] ?? 0) + 1;
+  const mark = (state: 'success' | 'failed') =>
+    task.state !== state && (
+      <button
+        disabled={action.busy}
+        onClick={() => action.run(() => transport.call('tasks.mark', { ...where, state }))}
+      >
+        Mark {state}
+      </button>
+    );
+  return (
+    <>
+      <div class="nbf-bar">
+        {debug && spec?.notebook !== undefined && task.failure && (
+          <button
+            class="nbf-primary"
+            disabled={action.busy}
+            onClick={() => action.run(() => debug(dag, where))}
+          >
+            Debug in a notebook
+          </button>
+        )}
+        {openFile && dag.summary.kind === 'notebook' && (
+          <button onClick={() => openFile(dag.summary.source_file, { cell })}>Go to cell</button>
+        )}
+        <DialogButton
+          label="Clear…"
+          dialog={onClose => <ClearDialog where={where} onClose={onClose} />}
+        />
+        {mark('success')}
+        {mark('failed')}
+      </div>
+      <ActionProblem action={action} />
+    </>
+  );
+}
+
+function Details({ task, spec }: { task: Task; spec?: TaskSpec }) {
+  const checkpoint = task.checkpoint_seconds;
+  return (
+    <div class="nbf-page">
+      <Facts
+        title="Rendered templates"
+        facts={Object.entries(task.rendered).map(([name, value]) => [
+          name,
+          <pre>{asText(value, 2)}</pre>
+        ])}
+      />
+      <Facts
+        title="Task"
+        facts={[
+          ['Operator', spec?.operator],
+          ['Attempt', task.try_number || ''],
+          ['Started', moment(task.started_at)],
+          ['Ended', moment(task.ended_at)],
+          ['Checkpoint took', checkpoint !== null && duration(checkpoint)],
+          ['Retries', spec?.retries ?? 0],
+          ['Timeout', spec?.timeout && duration(spec.timeout)],
+          ['Trigger rule', spec?.trigger_rule ?? 'all_success'],
+          ['Pool', task.pool],
+          ['Notes', task.notes.join('\n')],
+          ['Doc', spec?.doc]
+        ]}
+      />
+    </div>
+  );
+}
