@@ -21,7 +21,10 @@ def own_usage(runs: Iterable[DrivenRun]) -> Usage:
 def dispatch(
     runs: Iterable[DrivenRun], capacity: Capacity, join: Callable[[DrivenRun], bool], now: datetime
 ) -> bool:
-    """Starts what it can and explains the rest. False if `join` read a run afresh: call it again."""
+    """Starts what it can and explains the rest. Call it again if it returns False.
+
+    `join` brings a run into the turn, and says whether that meant reading it afresh.
+    """
     heads: list[tuple[int, int, int, DrivenRun, Lane]] = []
 
     def offer(run: DrivenRun, lane: Lane, order: int) -> None:

@@ -171,7 +171,7 @@ class DrivenRun:
             self.rules = RunRules(run, self.graph, rows.values(), self._facts, now)
         for key, job_id in list(self.jobs.by_task.items()):
             if not self._is_wanted(
-                self.jobs.live[job_id], self.rules and self.rules.board.get(key)
+                self.jobs.live[job_id], self.rules.board.get(key) if self.rules else None
             ):
                 self._stop(
                     job_id,
@@ -272,11 +272,10 @@ class DrivenRun:
             self._write_run(**fields)
         if fields:
             effects.topics.add(signals.RUNS)
-        if fields.get("state") is RunState.FAILED and self.dag.spec.max_consecutive_failures:
-            if runs.pause_after_failures(
-                db, rules.run.dag_id, self.dag.spec.max_consecutive_failures
-            ):
-                effects.topics.add(signals.DAGS)
+        patience = self.dag.spec.max_consecutive_failures
+        failed = fields.get("state") is RunState.FAILED
+        if failed and patience and runs.pause_after_failures(db, rules.run.dag_id, patience):
+            effects.topics.add(signals.DAGS)
         tasks.archive(db, rules.replaced)
         tasks.delete(db, self.id, board.dropped)
         tasks.put(db, changed)

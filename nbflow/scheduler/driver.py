@@ -1,6 +1,6 @@
 """Drives runs: hears reports, applies the rules, commits once, and only then starts jobs.
 
-The background scheduler keeps one driver, which outlives it. `nbflow run` is a driver for its own run.
+The background scheduler keeps a driver that outlives it. `nbflow run` is its own run's driver.
 """
 
 import logging
@@ -169,9 +169,9 @@ class Driver:
         # A thousand runs that come due at once must not each start a server or a kernel.
         crowded = self._is_full and len(self.runs) >= _ADMITTED_AT_ONCE
         self._more_to_admit = crowded
-        if not crowded and not self.draining:
-            if admission.admit(db, self.id, self._process.role == "driver", _ADMITTED_AT_ONCE, now):
-                effects.topics.add(signals.RUNS)
+        room = 0 if crowded or self.draining else _ADMITTED_AT_ONCE
+        if room and admission.admit(db, self.id, self._process.role == "driver", room, now):
+            effects.topics.add(signals.RUNS)
         rows = db.execute(_OWNED, {"me": self.id}).all()
         revisions = {row.id: row.revision for row in rows if row.owner == self.id}
         self._others_run = len(revisions) < len(rows)

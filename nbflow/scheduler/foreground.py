@@ -82,7 +82,7 @@ class Foreground:
     def own(self, find_unknown_dag: Callable[[str], object] = lambda dag_id: None) -> str:
         """The owner's id. Runs that tasks trigger get it too.
 
-        `find_unknown_dag` is called before a task uses another DAG, to register that DAG if need be.
+        `find_unknown_dag` may register another DAG before a task uses it.
         It blocks this object's loop, so it must load with another `Foreground`.
         """
         from nbflow.scheduler.driver import Driver
@@ -101,9 +101,9 @@ class Foreground:
         return self._supervisor.id
 
     def changes(self, patience: float | None = None) -> Iterator[Change | None]:
-        """Each commit's run and changed tasks, until no run is left. None after `patience` seconds of quiet.
+        """Each commit's run and changed tasks, until no run is left.
 
-        After a KeyboardInterrupt, `cancel` and then call this again.
+        Gives None after `patience` seconds of quiet. After a KeyboardInterrupt, `cancel` and then call this again.
         """
         self._call(self._look_around)
         while True:
@@ -125,7 +125,7 @@ class Foreground:
         recovery.cancel_owned(self.database, self._supervisor.id, reason)
 
     def perform(self, job: Job, dag: PinnedDag, echo: Callable[[str], None]) -> Outcome:
-        """Runs one job outside any run's rules, records no state, and passes its output to `echo`."""
+        """Runs one job whatever the rules say, and records no state. `echo` gets its output."""
         future: Future[Outcome] = self._future()
 
         def report(outcome: Outcome | Idle) -> None:

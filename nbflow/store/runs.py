@@ -101,7 +101,7 @@ def before(db: sa.Connection, run: RunRecord) -> RunRecord | None:
 def count_active(db: sa.Connection, dag_id: str) -> dict[RunState, int]:
     select = sa.select(runs.c.state, sa.func.count()).group_by(runs.c.state)
     select = select.where(runs.c.state.in_(ACTIVE_RUN_STATES), runs.c.dag_id == dag_id)
-    counts = {state: count for state, count in db.execute(select)}
+    counts = dict(db.execute(select).tuples().all())
     return {state: counts.get(state, 0) for state in ACTIVE_RUN_STATES}
 
 

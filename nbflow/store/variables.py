@@ -42,7 +42,10 @@ def put(database: Database, *given: VariableRecord) -> None:
     """Sets them all or none. A description of None leaves the stored one."""
     with database.write(signals.SECRETS) as db:
         for each in given:
-            token = keys.encrypt(database.project, each.value or "")
+            token = db.scalar(sa.select(variables.c.encrypted_value).filter_by(key=each.key))
+            # An unchanged token shows that DAG files which read the variable needn't reload.
+            if token is None or _readable(database, token) != (each.value or ""):
+                token = keys.encrypt(database.project, each.value or "")
             about = {} if each.description is None else {"description": each.description}
             upsert(db, variables, [{"key": each.key, "encrypted_value": token, **about}])
 

@@ -37,7 +37,7 @@ def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
 
 def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, int] | None:
     project = Project(Path(os.environ["NBFLOW_HOME"])) if fresh else bridge.project()
-    bridge.bind(project, RemoteServices(calls))  # type: ignore[arg-type]
+    bridge.bind(project, RemoteServices(calls))
     orders = channel.receive()
     if not isinstance(orders, Begin):
         return None

@@ -42,8 +42,11 @@ class Host:
 
     def _stop(self, attempt: Attempt, reason: str) -> None:
         self.child.send(Stop(attempt.job.id, reason))
-        loop = self.child.supervisor.loop
-        loop.call_later(_ANSWER_SECONDS, lambda: attempt.finished or self.child.kill())
+        self.child.supervisor.loop.call_later(_ANSWER_SECONDS, self._insist, attempt)
+
+    def _insist(self, attempt: Attempt) -> None:
+        if not attempt.finished:
+            self.child.kill()
 
     def _hear(self, message: Message) -> None:
         match message:

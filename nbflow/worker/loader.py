@@ -75,8 +75,8 @@ class Loader:
                     self._failed(
                         path,
                         (
-                            f"Loading took over {patience:g} s. Move slow work from the top of the file "
-                            "into a task, or raise the setting `load_timeout`."
+                            f"Loading took over {patience:g} s. Move slow work from the top "
+                            "of the file into a task, or raise the setting `load_timeout`."
                         ),
                     )
                 )

@@ -28,7 +28,8 @@ class Log:
         self._append(self._held.encode(errors="replace"))
         if self._end:
             left_out = self._size - self._limit - len(self._end)
-            cut = f"\n[nbflow] A log keeps {self._limit / MEGABYTE:g} MB: {left_out} bytes are cut here.\n"
+            kept = f"{self._limit / MEGABYTE:g} MB"
+            cut = f"\n[nbflow] A log keeps {kept}: {left_out} bytes are cut here.\n"
             self._put((cut.encode() if left_out else b"") + self._end)
         if self._file:
             self._file.close()

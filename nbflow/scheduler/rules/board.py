@@ -1,4 +1,4 @@
-"""A run's task instances, with the counts that make each decision cost the same in any size of run."""
+"""A run's task instances, with counts that keep each decision cheap in a run of any size."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

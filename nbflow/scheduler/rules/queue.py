@@ -36,7 +36,7 @@ class Lane:
         keys, self.unexplained = self.unexplained, []
         if reason != self.reason:
             self.reason = reason
-            # A long queue may alternate between two limits; rewriting all of it would swamp the store.
+            # A long queue may alternate between two limits, so only its front is rewritten.
             keys += [(entry[3], entry[1]) for entry in self.entries[:100]]
         return keys
 

@@ -170,8 +170,9 @@ class RunRules:
     def _track(self, task: TaskRecord) -> None:
         if task.state in _WAKING:
             timeout_at = task.detail.deferral and task.detail.deferral.timeout_at
-            for moment in filter(None, (task.wake_at, timeout_at)):
-                heapq.heappush(self._alarms, (moment, task.key))
+            for moment in (task.wake_at, timeout_at):
+                if isinstance(moment, datetime):
+                    heapq.heappush(self._alarms, (moment, task.key))
             if task.wake_at is None and not attempts.is_watched(task):
                 self._enqueue(task)
         if task.state in FINISHED_STATES or task.state in _WAKING:
@@ -292,7 +293,8 @@ class RunRules:
             reason = f"{' and '.join(needed)} gave no list or dict to map over"
             self.update(_ended(task, SKIP if skipped else BLOCK, reason, now))
         elif count > self._facts.max_width:
-            reason = f"It would have {count} instances. The setting `max_map_length` allows {self._facts.max_width}."
+            most = self._facts.max_width
+            reason = f"It would have {count} instances; the setting `max_map_length` is {most}"
             self.update(_ended(task, TaskState.FAILED, reason, now))
         else:
             self._widths[task.task_id] = count
