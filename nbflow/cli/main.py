@@ -32,6 +32,8 @@ SECTIONS = {
         "stop": "scheduler:stop",
         "status": "scheduler:status",
         "scheduler": "scheduler:scheduler",
+        "service": "service:service",
+        "doctor": "doctor:doctor",
     },
     "Manage": {
         "dags": "dags:dags",

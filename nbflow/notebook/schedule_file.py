@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from nbflow.model.errors import InputError
@@ -16,7 +16,7 @@ from nbflow.system.settings import read_toml
 SUFFIX = ".dag.toml"
 
 
-def dag_id_of(path: Path) -> str:
+def dag_id_of(path: PurePath) -> str:
     """The default id of a notebook or a schedule file: `año 1 (v2).ipynb` gives `año_1_v2`."""
     stem = path.name[: -len(SUFFIX)] if is_schedule_file(path) else path.stem
     # Under an ASCII locale, Python reads a name's other bytes as surrogates.
@@ -24,7 +24,7 @@ def dag_id_of(path: Path) -> str:
     return "_".join(re.findall(r"[\w.-]+", stem))[:200] or "notebook"
 
 
-def is_schedule_file(path: Path) -> bool:
+def is_schedule_file(path: PurePath) -> bool:
     return path.name.lower().endswith(SUFFIX)
 
 

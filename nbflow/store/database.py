@@ -18,11 +18,11 @@ LOCK_WAIT_SECONDS = 30
 class Database:
     """Opens, creates and migrates on first use. Threads may share it."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, url: str | sa.URL | None = None) -> None:
         self.project = project
         self.path = project.state / "nbflow.db"
         self.url = _parse(
-            project.settings.database_url or sa.URL.create("sqlite", database=str(self.path))
+            url or project.settings.database_url or sa.URL.create("sqlite", database=str(self.path))
         )
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
 

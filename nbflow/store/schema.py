@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from nbflow.model.errors import StoreError
-from nbflow.store import dialects, tables
+from nbflow.store import dialects, snapshots, tables
 from nbflow.system.project import Project
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def prepare(engine: sa.Engine, project: Project) -> None:
         elif found != REVISIONS[-1]:
             from alembic import command
 
+            snapshots.write(connection, snapshots.new_path(project, f"format-{found}", ".db"))
             command.upgrade(alembic_config(connection), "head")
 
 

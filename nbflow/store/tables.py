@@ -130,6 +130,8 @@ runs = sa.Table(
     sa.Index(None, "dag_id", "id"),
     sa.Index(None, "state", "dag_id", "dated"),
     sa.Index(None, "owner"),
+    sa.Index(None, "ended_at"),
+    sa.Index(None, "version"),
     sqlite_autoincrement=True,  # A deleted run's folder must never pass to another.
 )
 

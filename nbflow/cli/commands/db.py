@@ -3,6 +3,7 @@
 import click
 
 from nbflow.cli import options
+from nbflow.cli.commands import db_upkeep
 from nbflow.cli.options import client, confirm, examples
 
 
@@ -27,6 +28,9 @@ def reset(yes: bool) -> None:
     client().reset()
     click.echo("The database is empty.")
 
+
+for command in (db_upkeep.clean, db_upkeep.backup, db_upkeep.restore, db_upkeep.copy):
+    db.add_command(command)
 
 for old_name in ("init", "upgrade", "check"):
     db.command(old_name, hidden=True, epilog=migrate.epilog)(migrate.callback)

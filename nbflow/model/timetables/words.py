@@ -61,9 +61,7 @@ def _cron(line: str) -> str:
         text = str(ExpressionDescriptor(" ".join(fields).upper(), options).get_description())
     except FormatError:
         return f"by the cron line {line}"
-    daily = (
-        " every day" if hour.isdigit() and day == month == weekday == "*" else ""
-    )
+    daily = " every day" if hour.isdigit() and day == month == weekday == "*" else ""
     return text[0].lower() + text[1:].replace(", only on", ", on") + daily
 
 

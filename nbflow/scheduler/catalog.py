@@ -1,0 +1,169 @@
+"""Keeps the store's catalog in step with the files in dags/, loading only what has changed."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, as_completed
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nbflow.model.base import utcnow
+from nbflow.model.catalog import FileRecord, Stamps
+from nbflow.model.spec import LoadedFile
+from nbflow.scheduler.claims import settle
+from nbflow.scheduler.discovery import may_hold_dags
+from nbflow.scheduler.recording import record
+from nbflow.scheduler.stamps import Survey, stamp_of, variable_stamps
+from nbflow.store import dag_files, dags, processes, signals
+from nbflow.store.database import Database
+from nbflow.system.project import Project
+
+if TYPE_CHECKING:
+    from nbflow.worker.loader import Loaded
+
+Writer = Callable[..., AbstractContextManager[sa.Connection]]
+
+_PATIENCE = 5
+
+
+class Catalog:
+    """`scan` says what to load, and `commit` stores what the loads gave."""
+
+    def __init__(self, database: Database, *, any_environment: bool = False) -> None:
+        self._database, self._project = database, database.project
+        self._any_environment = any_environment
+        self._survey = Survey(self._project, {})
+        self._known: dict[str, FileRecord] = {}
+        self._loading: dict[str, str] = {}  # The stamp of the content that each is loading.
+        self._loaded: dict[str, tuple[LoadedFile, Stamps]] = {}
+        self._changed: set[str] = set()
+        self._doubted: set[str] = set()
+        self._needs_settling = False
+
+    @property
+    def is_loading(self) -> bool:
+        return bool(self._loading)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._loaded) or self._needs_settling
+
+    @property
+    def unsettled_files(self) -> set[str]:
+        """Files whose DAGs, as the store has them, are known to be out of date."""
+        return self._changed
+
+    def scan(self, forced: Iterable[str] = ()) -> list[str]:
+        with self._database.read() as db:
+            self._survey = survey = Survey(self._project, variable_stamps(db))
+            self._known = known = dag_files.find(db)
+            holders = {dag_id: file for dag_id, (file, _) in dags.in_folder(db).items()}
+        current = partial(survey.is_current, any_environment=self._any_environment)
+        stale = {name for name in survey.files if name not in known or not current(known[name])}
+        gone = known.keys() - survey.files.keys()
+        winners = settle(known.values(), holders).winners
+        self._needs_settling |= bool(gone) or winners.keys() != holders.keys()
+        self._changed = stale | gone
+        return [
+            name
+            for name in sorted(stale | (survey.files.keys() & set(forced)))
+            if self._loading.get(name) != survey.files[name] and name not in self._loaded
+        ]
+
+    def load(
+        self, names: Iterable[str], load: Callable[[Path, "Loaded"], None], done: Callable[[], None]
+    ) -> None:
+        survey, began = self._survey, time.time_ns()
+
+        def finish(name: str, loaded: LoadedFile) -> None:
+            if self._loading.get(name) == survey.files[name]:  # Else a later load replaced it.
+                del self._loading[name]
+                stamps = survey.stamps(replace(loaded, file=name))
+                self._loaded[name] = loaded, self._doubt_inputs(name, stamps, began)
+            done()
+
+        for name in names:
+            self._loading[name] = survey.files[name]
+            if may_hold_dags(self._project.root / name):
+                load(self._project.root / name, partial(finish, name))
+            else:
+                finish(name, LoadedFile(name))
+
+    def commit(self, write: Writer) -> None:
+        with write(signals.DAGS) as db:
+            # Another process may have stored a later load of a file that has changed since.
+            loads = [
+                (loaded, stamps)
+                for name, (loaded, stamps) in self._loaded.items()
+                if stamps.file == stamp_of(self._project.root / name)
+            ]
+            record(db, loads, self._known.keys() - self._survey.files.keys(), utcnow())
+        self._loaded.clear()
+        self._needs_settling = False
+
+    def reloadable(self) -> list[str]:
+        """Files that may depend on what can't be watched, such as a database or the date."""
+        files = self._known.values()
+        return [f.file for f in files if f.errors or (f.claims and f.file.lower().endswith(".py"))]
+
+    def reads_variables(self) -> bool:
+        return any(file.stamps.variables or file.errors for file in self._known.values())
+
+    def folders(self) -> set[Path]:
+        return set(self._survey.listing.folders)
+
+    def inputs(self) -> set[Path]:
+        """What loads read outside the listed folders, and what links in them point to."""
+        names = {name for file in self._known.values() for name in file.stamps.inputs}
+        paths = {self._project.root / name for name in names}
+        links = (path for path in (*paths, *self._survey.listing.files) if path.is_symlink())
+        return paths | {link.resolve() for link in links}
+
+    def _doubt_inputs(self, name: str, stamps: Stamps, began: int) -> Stamps:
+        """An input that changed during the load may have been read before the change.
+
+        So the file loads again, but only once, since it may write that input itself.
+        """
+        changes = (int(mark.split(":")[1]) for mark in stamps.inputs.values() if mark)
+        if name in self._doubted or max(changes, default=0) < began:
+            self._doubted.discard(name)
+            return stamps
+        self._doubted.add(name)
+        return replace(stamps, inputs=dict.fromkeys(stamps.inputs, "?"))
+
+
+def refresh(database: Database) -> None:
+    """Brings the catalog up to date, with or without a scheduler. Quick if nothing has changed.
+
+    Beside a scheduler, which will finish the job, it waits only a few seconds for a slow file.
+    """
+    if not database.exists() and not Survey(database.project, {}).files:
+        return
+    with database.read() as db:
+        schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
+    attended = any(not processes.is_dead(each) for each in schedulers)
+    catalog = Catalog(database, any_environment=attended)
+    if names := catalog.scan():
+        _load_and_wait(database.project, catalog, names, _PATIENCE if attended else None)
+    if catalog.has_news:
+        catalog.commit(database.write)
+
+
+def _load_and_wait(
+    project: Project, catalog: Catalog, names: list[str], patience: float | None
+) -> None:
+    from nbflow.scheduler.foreground import Foreground
+
+    pending: dict[Future[LoadedFile], Loaded] = {}
+    with Foreground(project) as foreground, suppress(TimeoutError):
+
+        def load(path: Path, done: "Loaded") -> None:
+            pending[foreground.start_loading([path])[0]] = done
+
+        catalog.load(names, load, lambda: None)
+        for future in as_completed(pending, patience):
+            pending[future](future.result())

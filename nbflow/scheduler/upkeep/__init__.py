@@ -1,0 +1,1 @@
+"""Looking after a project over the years: disk use, cleaning, backups and checks."""

@@ -1,0 +1,118 @@
+"""Deletes old runs with their files, in batches short enough not to hold up a scheduler."""
+
+import time
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from nbflow.model.base import Record
+from nbflow.model.states import ACTIVE_RUN_STATES, RunType
+from nbflow.scheduler.due import assets_in
+from nbflow.scheduler.upkeep import trash
+from nbflow.store import dag_files, dags, run_edits, signals, tables
+from nbflow.store.database import Database
+from nbflow.store.tables import runs
+
+_BATCH = 100
+_BREATH_SECONDS = 0.02
+
+
+class Cleaned(Record):
+    runs: int = 0
+    freed: int = 0  # Bytes of files.
+
+
+def is_superseded() -> sa.ColumnElement[bool]:
+    """False for a DAG's latest run, by date or by creation, which a resume would continue."""
+    other = runs.alias()
+    of_its_dag = sa.exists().where(other.c.dag_id == runs.c.dag_id)
+    later = of_its_dag.where(other.c.dated >= runs.c.dated, other.c.id != runs.c.id)
+    return of_its_dag.where(other.c.id > runs.c.id) & later
+
+
+def count_old_runs(database: Database, before: datetime, dag_ids: Collection[str] = ()) -> int:
+    with database.read() as db:
+        return db.scalar(sa.select(sa.func.count()).where(*_old(before, dag_ids))) or 0
+
+
+def delete_old_runs(database: Database, before: datetime, dag_ids: Collection[str] = ()) -> Cleaned:
+    project, old = database.project, _old(before, dag_ids)
+    count = freed = 0
+    while True:
+        with database.read() as db:
+            batch = db.scalars(sa.select(runs.c.id).where(*old).limit(_BATCH)).all()
+        if not batch:
+            return Cleaned(count, freed)
+        with database.write(signals.PROGRESS) as db:
+            deleted = run_edits.delete(db, runs.c.id.in_(batch), *old)
+        for run in deleted:
+            trash.discard(project, project.run_folder(run))
+        count, freed = count + len(deleted), freed + trash.empty(project)
+        time.sleep(_BREATH_SECONDS)  # SQLite's lock has no queue.
+
+
+def apply_retention(database: Database, now: datetime) -> Cleaned:
+    """Deletes what `keep_days` has let expire: a DAG's own setting, else the project's."""
+    with database.read() as db:
+        known = dags.find(db)
+    default = database.project.settings.keep_days
+    done = [
+        delete_old_runs(database, now - timedelta(min(days, 36_500)), [dag.dag_id])
+        for dag in known
+        if (days := dag.outline.keep_days or default)
+    ]
+    return Cleaned(sum(each.runs for each in done), sum(each.freed for each in done))
+
+
+def clean(database: Database, before: datetime, dag_ids: Collection[str] = ()) -> Cleaned:
+    """`nbflow db clean`: old runs, and all that only they needed."""
+    cleaned = delete_old_runs(database, before, dag_ids)
+    with database.write() as db:
+        delete_versions(db, unused_versions(db))
+        if not dag_ids:
+            _delete_asset_events(db, before)
+    if database.is_sqlite and cleaned.runs:
+        with database.read() as db:
+            db.exec_driver_sql("VACUUM")
+            db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return cleaned
+
+
+def unused_versions(db: sa.Connection) -> set[str]:
+    version = tables.versions.c.version
+    unused = sa.select(version).where(~sa.exists().where(runs.c.version == version))
+    claimed = {claim.version for file in dag_files.find(db).values() for claim in file.claims}
+    return set(db.scalars(unused.where(version.not_in(sa.select(tables.dags.c.version))))) - claimed
+
+
+def delete_versions(db: sa.Connection, versions: Collection[str]) -> None:
+    for version in versions:
+        db.execute(tables.versions.delete().filter_by(version=version))
+    if versions:
+        used = sa.select(tables.versions.c.source)
+        db.execute(tables.sources.delete().where(tables.sources.c.digest.not_in(used)))
+
+
+def _old(before: datetime, dag_ids: Collection[str]) -> list[sa.ColumnElement[bool]]:
+    other = runs.alias()
+    later_tick = sa.exists().where(other.c.dag_id == runs.c.dag_id, other.c.tick > runs.c.tick)
+    return [
+        runs.c.ended_at < before,
+        runs.c.state.not_in(ACTIVE_RUN_STATES),
+        is_superseded(),
+        # A custom timetable goes on from the latest scheduled run.
+        (runs.c.run_type != RunType.SCHEDULED) | later_tick,
+        *([runs.c.dag_id.in_(dag_ids)] if dag_ids else []),
+    ]
+
+
+def _delete_asset_events(db: sa.Connection, before: datetime) -> None:
+    """Those that an active DAG has yet to take in stay."""
+    events = tables.asset_events
+    old = events.delete().where(events.c.at < before)
+    for dag in dags.find(db):
+        if dag.outline.schedule.assets and not dag.paused:
+            awaited = events.c.asset.in_(assets_in(dag.outline.schedule.assets))
+            old = old.where(~awaited | (events.c.id <= dag.last_asset_event))
+    db.execute(old)

@@ -1,0 +1,119 @@
+"""The catalog of DAGs: each one's current version, pause state and place in its schedule."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from nbflow.model.catalog import DagRecord
+from nbflow.model.errors import NotFound
+from nbflow.model.schedule import RunDates
+from nbflow.model.spec import DagSpec, PinnedDag
+from nbflow.store import assets, versions
+from nbflow.store.columns import records
+from nbflow.store.dialects import upsert
+from nbflow.store.tables import dags, missed_ticks, runs
+
+MISSED_KEPT = 1_000
+
+_ONE = dags.select().where(dags.c.dag_id == sa.bindparam("wanted"))
+_CHANGE = dags.update().where(dags.c.dag_id == sa.bindparam("wanted"))
+
+
+def find(db: sa.Connection, dag_ids: Collection[str] | None = None) -> list[DagRecord]:
+    select = dags.select().order_by(dags.c.dag_id)
+    if dag_ids is not None:
+        select = select.where(dags.c.dag_id.in_(dag_ids))
+    return records(DagRecord, db.execute(select))
+
+
+def get(db: sa.Connection, dag_id: str) -> DagRecord | None:
+    return next(iter(records(DagRecord, db.execute(_ONE, {"wanted": dag_id}))), None)
+
+
+def require(db: sa.Connection, dag_id: str) -> DagRecord:
+    if found := get(db, dag_id):
+        return found
+    known = db.scalars(sa.select(dags.c.dag_id))
+    raise NotFound.among("DAG", dag_id, known, "`nbflow dags list` shows those that there are.")
+
+
+def in_folder(db: sa.Connection) -> dict[str, tuple[str, str]]:
+    """The file and the version of each DAG that dags/ gives."""
+    select = sa.select(dags.c.dag_id, dags.c.file, dags.c.version).where(dags.c.in_folder)
+    return {dag_id: (file, version) for dag_id, file, version in db.execute(select)}
+
+
+def register(db: sa.Connection, dag: PinnedDag, now: datetime) -> str:
+    """Records a DAG that is run by hand, and returns its version. It displaces none in dags/."""
+    version, known = versions.save(db, dag), get(db, dag.spec.dag_id)
+    if known is None:
+        add(db, dag.spec, version, now, in_folder=False)
+    elif not known.in_folder and known.file != dag.spec.file:
+        change(db, known.dag_id, **definition(dag.spec, version), problem="", paused=True)
+    elif not known.in_folder:
+        change(db, known.dag_id, **definition(dag.spec, version), problem="")
+    return version
+
+
+def add(db: sa.Connection, spec: DagSpec, version: str, now: datetime, *, in_folder: bool) -> None:
+    row = {"dag_id": spec.dag_id, "in_folder": in_folder, "paused": spec.paused_at_first}
+    db.execute(dags.insert(), row | definition(spec, version) | activation(db, now))
+
+
+def definition(spec: DagSpec, version: str) -> dict[str, Any]:
+    return {"version": version, "file": spec.file, "outline": replace(spec, tasks=(), groups=())}
+
+
+def activation(db: sa.Connection, now: datetime) -> dict[str, Any]:
+    """Ticks and asset events from before a DAG became active aren't its concern."""
+    return {"active_since": now, "last_asset_event": assets.latest_id(db)}
+
+
+def change(db: sa.Connection, dag_id: str, /, **fields: Any) -> None:
+    db.execute(_CHANGE, {"wanted": dag_id} | fields)
+
+
+def set_paused(
+    db: sa.Connection, dag_id: str, paused: bool, now: datetime, reason: str = ""
+) -> None:
+    if require(db, dag_id).paused != paused:
+        change(db, dag_id, paused=paused, reason=reason, **({} if paused else activation(db, now)))
+
+
+def delete(db: sa.Connection, dag_id: str) -> None:
+    """Leaves its runs. If its file is still in dags/, it turns up again, paused."""
+    db.execute(missed_ticks.delete().filter_by(dag_id=dag_id))
+    db.execute(dags.delete().filter_by(dag_id=dag_id))
+
+
+def missed(db: sa.Connection, dag_id: str, limit: int = MISSED_KEPT) -> list[RunDates]:
+    """Ticks that were passed over and have no run yet, newest first."""
+    has_run = sa.exists().where(runs.c.dag_id == dag_id, runs.c.dated == missed_ticks.c.tick)
+    select = sa.select(missed_ticks.c.dates).filter_by(dag_id=dag_id).where(~has_run)
+    return list(db.scalars(select.order_by(missed_ticks.c.tick.desc()).limit(limit)))
+
+
+def add_missed(db: sa.Connection, dag_id: str, passed: Sequence[RunDates]) -> None:
+    if not passed:
+        return
+    upsert(
+        db,
+        missed_ticks,
+        [
+            {"dag_id": dag_id, "tick": dates.logical_date or dates.run_after, "dates": dates}
+            for dates in passed
+        ],
+    )
+    ticks = sa.select(missed_ticks.c.tick).filter_by(dag_id=dag_id)
+    oldest = ticks.order_by(missed_ticks.c.tick.desc()).offset(MISSED_KEPT).limit(1)
+    if too_old := db.scalar(oldest):
+        db.execute(
+            missed_ticks.delete().filter_by(dag_id=dag_id).where(missed_ticks.c.tick <= too_old)
+        )
+
+
+def forget_missed_after(db: sa.Connection, dag_id: str, now: datetime) -> None:
+    db.execute(missed_ticks.delete().filter_by(dag_id=dag_id).where(missed_ticks.c.tick > now))
