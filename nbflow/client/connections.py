@@ -51,6 +51,12 @@ class Connections:
         if not (self._database.exists() and connections.delete(self._database, conn_id)):
             raise self._missing(conn_id)
 
+    def test(self, connection: str | ConnectionRecord) -> tuple[bool, str]:
+        """Whether it works, and what happened."""
+        from nbflow.authoring.connection import test_connection
+
+        return test_connection(self.get(connection) if isinstance(connection, str) else connection)
+
     def export(self, strict: bool = True) -> list[ConnectionRecord]:
         """Every stored connection, with its secrets. Unless `strict`, unreadable ones are blank."""
         found = connections.stored(self._database)

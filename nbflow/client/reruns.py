@@ -67,6 +67,40 @@ def plan_resume(
     return steps, cleared
 
 
+def with_relatives(
+    spec: DagSpec,
+    rows: Collection[TaskRecord],
+    named: Collection[TaskRecord],
+    upstream: bool,
+    downstream: bool,
+) -> list[TaskRecord]:
+    """The rows that a clear names, and those before or after them."""
+    names, keys = {task.task_id for task in named}, {task.key for task in named}
+    before = [up for task in spec.tasks if task.task_id in names for up in task.upstream]
+    related = upstream_of(spec, before if upstream else ())
+    related |= _after(spec, names if downstream else ())
+    return [task for task in rows if task.key in keys or task.task_id in related]
+
+
+def with_consequences(
+    spec: DagSpec,
+    rows: Collection[TaskRecord],
+    chosen: Collection[TaskRecord],
+    outdated: Collection[str],
+) -> list[TaskRecord]:
+    """Adds what must run again with `chosen`.
+
+    A notebook's tasks share their variables, so there that is all that follows a cleared or an
+    edited task.
+    """
+    names, keys = {task.task_id for task in chosen}, {task.key for task in chosen}
+    in_notebook = {task.task_id for task in spec.tasks if task.notebook is not None}
+    edited = in_notebook.intersection(outdated)
+    related = edited | (_after(spec, edited | (names & in_notebook)) & in_notebook)
+    related |= setups_and_teardowns(spec, names)
+    return [task for task in rows if task.key in keys or task.task_id in related]
+
+
 def downstream_of(spec: DagSpec, task_ids: Iterable[str]) -> set[str]:
     """These tasks and all that follow them."""
     found = set(task_ids)
@@ -94,6 +128,11 @@ def setups_and_teardowns(spec: DagSpec, task_ids: Collection[str]) -> set[str]:
         if task.is_teardown and task.task_id in after and before.intersection(task.upstream):
             found |= {task.task_id} | before.intersection(task.upstream)
     return found
+
+
+def _after(spec: DagSpec, task_ids: Collection[str]) -> set[str]:
+    following = (task for task in spec.tasks if any(up in task_ids for up in task.upstream))
+    return downstream_of(spec, (task.task_id for task in following))
 
 
 def _upstream_of_a_success(spec: DagSpec, rows: Iterable[TaskRecord]) -> set[str]:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator
 import sqlalchemy as sa
 
 from nbflow.model.records import AssetEvent, RunRecord, TaskRecord
+from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
 from nbflow.store.columns import records
+from nbflow.store.runs import conditions
 from nbflow.store.tables import asset_events, dags, earlier_attempts, runs, tasks
 
 _RECENT = (
@@ -26,12 +28,10 @@ def recent_runs(db: sa.Connection, dag_id: str, count: int) -> list[RunRecord]:
     return records(RunRecord, db.execute(_RECENT, {"dag_id": dag_id, "count": count}))
 
 
-def latest_runs(db: sa.Connection, states: Collection[RunState], count: int) -> list[RunRecord]:
+def latest_runs(db: sa.Connection, query: RunQuery) -> list[RunRecord]:
     """The same over all DAGs."""
-    select = runs.select().order_by(runs.c.id.desc()).limit(count)
-    return records(
-        RunRecord, db.execute(select.where(runs.c.state.in_(states)) if states else select)
-    )
+    select = runs.select().where(*conditions(query)).order_by(runs.c.id.desc())
+    return records(RunRecord, db.execute(select.limit(query.limit).offset(query.offset)))
 
 
 def latest_failure(db: sa.Connection, dag_id: str) -> RunRecord | None:

@@ -41,7 +41,7 @@ def clear(
 def mark_tasks(
     db: sa.Connection, marked: Collection[TaskRecord], state: TaskState, now: datetime
 ) -> None:
-    """Call it after `clear`, which has the run's own state worked out again."""
+    """The caller changes the run too, so that its revision rises."""
     tasks.put(db, [_ended(task, state, f"Marked {state} by hand.", now) for task in marked])
 
 
@@ -83,7 +83,9 @@ def _reset(db: sa.Connection, cleared: Collection[TaskRecord], now: datetime) ->
     tasks.archive(
         db,
         [
-            task if task.ended_at else _ended(task, TaskState.FAILED, "Cleared while it ran.", now)
+            task
+            if task.state in FINISHED_STATES
+            else _ended(task, TaskState.FAILED, task.reason or "Cleared while it ran.", now)
             for task in cleared
         ],
     )

@@ -1,0 +1,271 @@
+"""DAGs: the catalog, each one's graph, grid and code, and pausing."""
+
+import builtins
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from nbflow.client import sources
+from nbflow.client.graphs import graph_of, most_pressing
+from nbflow.client.reading import NO_SCHEDULER, Reading, editing, reading
+from nbflow.client.runs import refuse_if_running, remove_folders
+from nbflow.client.views import (
+    AssetView,
+    Code,
+    DagDetail,
+    DagSummary,
+    Graph,
+    Grid,
+    GridRow,
+    RunView,
+)
+from nbflow.model.base import utcnow
+from nbflow.model.catalog import DagRecord
+from nbflow.model.errors import Conflict, InputError, LoadError, NotFound
+from nbflow.model.schedule import AssetCondition, RunDates
+from nbflow.model.services import RunQuery
+from nbflow.model.spec import PinnedDag, TaskSpec
+from nbflow.model.states import RunState, TaskState
+from nbflow.model.timetables import describe, owed_runs, upcoming_runs
+from nbflow.store import dag_files, dags, history, run_edits, runs, signals, tables, versions
+from nbflow.store.database import Database
+
+MISSED_SHOWN = 100
+EVENTS_SHOWN = 20
+_RUNS_SEARCHED = 200
+
+
+class Dags:
+    """Only `survey` and `discover` load files. The rest show what is recorded, and run no code."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._project = database, database.project
+
+    def ids(self) -> builtins.list[str]:
+        if not self._database.exists():
+            return []
+        with self._database.read() as db:
+            return history.dag_ids(db)
+
+    def list(self, recent: int = 10) -> builtins.list[DagSummary]:
+        if not self._database.exists():
+            return []
+        with reading(self._database) as look:
+            return [_summary_with_runs(look, record, recent) for record in dags.find(look.db)]
+
+    def errors(self) -> builtins.list[LoadError]:
+        """Why files in dags/ didn't load."""
+        if not self._database.exists():
+            return []
+        with self._database.read() as db:
+            return dag_files.errors(db)
+
+    def survey(
+        self, subdir: sources.Target | None = None
+    ) -> tuple[builtins.list[DagSummary], builtins.list[LoadError]]:
+        """The DAGs and the errors that dags/, or another folder, gives now."""
+        from nbflow.scheduler import catalog, claims
+
+        if subdir is None:
+            catalog.refresh(self._database)
+            shown = [dag for dag in self.list(0) if (self._project.root / dag.file).exists()]
+            return shown, self.errors()
+        paths = sources.files_in(self._project, Path(os.path.abspath(subdir)))
+        specs, errors = claims.combine(sources.load_files(self._project, paths))
+        paused = {dag.dag_id: dag.paused for dag in self.list(0)}
+        records = (
+            DagRecord(each.dag_id, "", each.file, each, True, paused.get(each.dag_id, True))
+            for each in specs
+        )
+        return [_summary(record, [], "") for record in records], errors
+
+    def discover(
+        self, target: sources.Target, subdir: sources.Target | None = None, reload: bool = True
+    ) -> str:
+        """Records a DAG as its file gives it now, and returns its id."""
+        path = sources.file_named(target)
+        if not (path or subdir):
+            return sources.discover(self._database, str(target), reload).dag_id
+        dag = sources.load_target(self._database, target, None, subdir)
+        with editing(self._database, signals.DAGS, create=True) as look:
+            dags.register(look.db, dag, utcnow())
+        return dag.spec.dag_id
+
+    def of_file(self, path: sources.Target) -> builtins.list[str]:
+        """The recorded DAGs that this file defines, or whose notebook it is."""
+        if not self._database.exists():
+            return []
+        file = self._project.relative(Path(path))
+        with reading(self._database) as look:
+            specs = [record.outline for record in dags.find(look.db)]
+            if not any(file in (spec.file, spec.source_file) for spec in specs):
+                # Another file may have taken its id since it ran.
+                latest = history.latest_runs(look.db, RunQuery(limit=_RUNS_SEARCHED))
+                specs = [look.spec(run.version) for run in latest]
+        return sorted({spec.dag_id for spec in specs if file in (spec.file, spec.source_file)})
+
+    def resolve(self, target: sources.Target, dag_id: str | None = None) -> str:
+        """The id of a recorded DAG. Of a file's several DAGs, that is the one that ran last."""
+        path = sources.file_named(target)
+        with reading(self._database) as look:
+            if path is None or dag_id:
+                return look.dag(dag_id or str(target)).dag_id
+            latest = {each: look.latest_run(each) for each in self.of_file(path)}
+        if not latest:
+            raise NotFound(f"{target} has no runs yet. `nbflow run {target}` makes one.")
+        return max(latest, key=lambda each: run.id if (run := latest[each]) else 0)
+
+    def get(self, dag_id: str, upcoming: int = 5) -> DagDetail:
+        with reading(self._database) as look:
+            record = look.dag(dag_id)
+            return DagDetail(
+                _summary_with_runs(look, record, 10),
+                look.masked(look.spec(record.version)),
+                _next_runs(record, upcoming),
+                dags.missed(look.db, dag_id, MISSED_SHOWN),
+                _owed(record),
+            )
+
+    def graph(self, dag_id: str, run_id: str | None = None) -> Graph:
+        """As a run saw it, with that run's states. By default the latest run, if there is one."""
+        with reading(self._database) as look:
+            run = look.latest_run(dag_id) if run_id is None else look.run(dag_id, run_id)
+            if run is None:
+                return graph_of(look.spec(look.dag(dag_id).version))
+            tasks = look.task_views(run, look.tasks(run))
+            return graph_of(look.spec(run.version), look.run_view(run), tasks)
+
+    def grid(self, dag_id: str, limit: int = 25, offset: int = 0) -> Grid:
+        """Tasks by runs, for the `limit` runs with the latest dates after skipping `offset`."""
+        if limit < 1 or offset < 0:
+            raise InputError("A grid needs a limit of 1 or more, and an offset of 0 or more.")
+        with reading(self._database) as look:
+            current = look.spec(look.dag(dag_id).version)
+            query = RunQuery((dag_id,), newest_first=True, limit=limit + 1, offset=offset)
+            found = runs.find(look.db, query)
+            shown = found[:limit][::-1]
+            states: dict[str, dict[int, set[TaskState]]] = defaultdict(lambda: defaultdict(set))
+            for run, task_id, state in history.task_states(look.db, [each.id for each in shown]):
+                states[task_id][run].add(state)
+            views = [look.run_view(each) for each in shown]
+        tasks = {task.task_id: task for task in current.tasks}
+        tasks |= {task_id: TaskSpec(task_id) for task_id in sorted(states.keys() - tasks.keys())}
+        rows = [
+            GridRow(
+                task_id,
+                task.group,
+                task.width is not None,
+                [most_pressing(states[task_id].get(each.id, ())) for each in shown],
+            )
+            for task_id, task in tasks.items()
+        ]
+        return Grid(dag_id, views, rows, current.groups, len(found) > limit)
+
+    def pinned(self, dag_id: str, run_id: str | None = None) -> PinnedDag:
+        """The DAG's current version, or the one that a run saw."""
+        with reading(self._database) as look:
+            return versions.pinned(look.db, _version(look, dag_id, run_id))
+
+    def code(self, dag_id: str, run_id: str | None = None) -> Code:
+        """The same version's source."""
+        with reading(self._database) as look:
+            version = _version(look, dag_id, run_id)
+            dag = versions.pinned(look.db, version)
+            return Code(dag.spec.source_file, dag.spec.kind, look.masked(dag.source), version)
+
+    def pause(self, dag_id: str) -> None:
+        with editing(self._database, signals.DAGS) as look:
+            dags.set_paused(look.db, dag_id, True, utcnow())
+
+    def unpause(self, dag_id: str) -> int:
+        """Returns how many runs it is owed. `get` tells that beforehand."""
+        with editing(self._database, signals.DAGS) as look:
+            record = look.dag(dag_id)
+            if not record.in_folder:
+                raise Conflict(
+                    f"{record.problem or f'{record.file} is not in dags/, so it has no schedule.'} "
+                    "Put it in dags/, or give a notebook a schedule with `nbflow schedule`."
+                )
+            dags.set_paused(look.db, dag_id, False, utcnow())
+        return _owed(record)
+
+    def delete(self, dag_id: str) -> int:
+        """Forgets a DAG and its runs, and returns how many those were. Its file stays."""
+        with editing(self._database, signals.DAGS, signals.RUNS) as look:
+            look.dag(dag_id)
+            refuse_if_running(runs.find(look.db, RunQuery((dag_id,), states=(RunState.RUNNING,))))
+            deleted = run_edits.delete(look.db, tables.runs.c.dag_id == dag_id)
+            dags.delete(look.db, dag_id)
+        remove_folders(self._database, deleted)
+        return len(deleted)
+
+    def assets(self) -> builtins.list[AssetView]:
+        """Each asset or dataset, with the tasks that update it and the DAGs that wait for it."""
+        if not self._database.exists():
+            return []
+        producers, consumers = defaultdict(builtins.list), defaultdict(builtins.list)
+        with reading(self._database) as look:
+            for record in dags.find(look.db):
+                for asset in _assets_in(record.outline.schedule.assets):
+                    consumers[asset].append(record.dag_id)
+                for task in look.spec(record.version).tasks:
+                    for asset in task.outlets:
+                        producers[asset].append((record.dag_id, task.task_id))
+            return [
+                AssetView(
+                    asset,
+                    producers[asset],
+                    consumers[asset],
+                    [*map(look.masked, history.recent_asset_events(look.db, asset, EVENTS_SHOWN))],
+                )
+                for asset in sorted(producers | consumers)
+            ]
+
+
+def _version(look: Reading, dag_id: str, run_id: str | None) -> str:
+    return look.dag(dag_id).version if run_id is None else look.run(dag_id, run_id).version
+
+
+def _summary_with_runs(look: Reading, record: DagRecord, recent: int) -> DagSummary:
+    found = history.recent_runs(look.db, record.dag_id, recent) if recent else []
+    schedule = record.outline.schedule
+    idle = (
+        record.is_scheduled and (schedule.ticks or schedule.assets) and not look.scheduler.running
+    )
+    return _summary(record, [look.run_view(run) for run in found], NO_SCHEDULER if idle else "")
+
+
+def _summary(record: DagRecord, recent: list[RunView], obstacle: str) -> DagSummary:
+    spec = record.outline
+    return DagSummary(
+        dag_id=record.dag_id,
+        file=record.file,
+        source_file=spec.source_file,
+        kind=spec.kind,
+        dialect=spec.dialect,
+        description=spec.description,
+        tags=spec.tags,
+        owners=spec.owners,
+        schedule=describe(spec.schedule) if record.in_folder else "Run by hand",
+        timezone=spec.schedule.timezone,
+        in_folder=record.in_folder,
+        paused=record.paused,
+        reason=record.problem or obstacle or record.reason,
+        next_run=next(iter(_next_runs(record, 1)), None) if record.in_folder else None,
+        recent_runs=recent,
+    )
+
+
+def _next_runs(record: DagRecord, count: int) -> list[RunDates]:
+    since = None if record.paused else record.active_since
+    return upcoming_runs(record.outline.schedule, record.last_tick, utcnow(), count, since)
+
+
+def _owed(record: DagRecord) -> int:
+    if not (record.paused and record.in_folder):
+        return 0
+    return len(owed_runs(record.outline.schedule, record.last_tick, utcnow()))
+
+
+def _assets_in(condition: AssetCondition | None) -> set[str]:
+    return set(condition.assets).union(*map(_assets_in, condition.parts)) if condition else set()

@@ -1,0 +1,198 @@
+"""From what the user named, a file or a DAG id, to the DAG as its file gives it now."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbflow.client import reruns
+from nbflow.model.errors import InputError, NotFound
+from nbflow.model.records import RunRecord, TaskRecord
+from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.notebook.schedule_file import SUFFIX, dag_id_of, notebook_of, read_schedule_file
+from nbflow.system.project import Project
+
+if TYPE_CHECKING:
+    from nbflow.model.catalog import DagRecord
+    from nbflow.scheduler.foreground import Foreground
+    from nbflow.store.database import Database
+
+Target = str | Path
+Load = Callable[[Sequence[Path]], list[LoadedFile]]
+
+NO_DAG = "It defines no DAG. Make one at the top level; a function with @dag must be called there."
+_ENDINGS = (".py", ".ipynb", ".toml")
+
+
+def load_files(project: Project, paths: Sequence[Path]) -> list[LoadedFile]:
+    from nbflow.scheduler.foreground import Foreground
+
+    with Foreground(project) as foreground:
+        return foreground.load(paths)
+
+
+def file_named(target: Target) -> Path | None:
+    """None if `target` is a DAG id."""
+    path = Path(os.path.abspath(os.path.expanduser(target)))
+    is_path = isinstance(target, Path) or "/" in target or target.lower().endswith(_ENDINGS)
+    if os.path.isfile(path) and (is_path or path.suffix):
+        return path
+    if not is_path:
+        return None
+    if os.path.isdir(path):
+        raise InputError(f"{target} is a folder. Name a notebook or a DAG file in it.")
+    nearby = os.listdir(path.parent) if os.access(path.parent, os.R_OK | os.X_OK) else []
+    known = [str(Path(target).with_name(name)) for name in nearby if name.endswith(_ENDINGS)]
+    raise NotFound.among("file", str(target), known, f"It would be {path}.")
+
+
+def files_in(project: Project, path: Path) -> list[Path]:
+    from nbflow.scheduler.discovery import find_dag_files
+
+    return find_dag_files(path, project.settings) if path.is_dir() else [path]
+
+
+def with_its_schedule(project: Project, path: Path) -> Path:
+    """A notebook in dags/ and the schedule file of its name are one DAG, which that file defines."""
+    if path.suffix.lower() != ".ipynb" or not project.relative(path).startswith("dags/"):
+        return path
+    name = f"{dag_id_of(path)}{SUFFIX}"
+    return _schedule_of(path, path.parent / name) or _schedule_of(path, project.dags / name) or path
+
+
+def _schedule_of(notebook: Path, schedule: Path) -> Path | None:
+    if not schedule.is_file():
+        return None
+    named = notebook_of(schedule, read_schedule_file(schedule))
+    return schedule if named.exists() and named.samefile(notebook) else None
+
+
+def choose(loaded: LoadedFile, dag_id: str | None) -> PinnedDag:
+    by_id = {spec.dag_id: spec for spec in loaded.dags}
+    if dag_id in by_id:
+        return PinnedDag(by_id[dag_id], loaded.source)
+    if loaded.errors:
+        raise InputError("\n".join(map(str, loaded.errors)))
+    if not by_id:
+        raise InputError(f"{loaded.file}: {NO_DAG}")
+    outer = [spec for spec in loaded.dags if spec.parent_dag_id is None]
+    if dag_id is None and len(outer) == 1:
+        return PinnedDag(outer[0], loaded.source)
+    names = ", ".join(by_id)
+    if dag_id is None:
+        raise InputError(f"{loaded.file} has several DAGs: {names}. Choose one with --dag.")
+    raise NotFound.among(f"DAG in {loaded.file} called", dag_id, by_id, f"It has: {names}.")
+
+
+def load_target(
+    database: "Database", target: Target, dag_id: str | None, subdir: Target | None
+) -> PinnedDag:
+    from nbflow.scheduler.foreground import Foreground
+
+    with Foreground(database.project) as foreground:
+        return begin_loading(foreground, target, dag_id, subdir, to_run=False)()[1]
+
+
+def begin_loading(
+    foreground: "Foreground",
+    target: Target,
+    dag_id: str | None,
+    subdir: Target | None,
+    to_run: bool = True,
+) -> Callable[[], tuple[LoadedFile, PinnedDag]]:
+    """Returns at once where `target` is a file. Call the result to wait for its DAG."""
+    project, path = foreground.project, file_named(target)
+    if path and dag_id and path.suffix.lower() == ".ipynb":
+        path = _schedule_of(path, project.dags / f"{dag_id}{SUFFIX}") or path
+    started = path and foreground.start_loading([with_its_schedule(project, path)], to_run=to_run)
+
+    def load(paths: Sequence[Path]) -> list[LoadedFile]:
+        loading = foreground.start_loading(paths, to_run=to_run and len(paths) == 1)
+        return [future.result() for future in loading]
+
+    def finish() -> tuple[LoadedFile, PinnedDag]:
+        if started:
+            return started[0].result(), choose(started[0].result(), dag_id)
+        loaded = _load_id(foreground.database, load, str(target), subdir)
+        return loaded, choose(loaded, dag_id or str(target))
+
+    return finish
+
+
+def _load_id(database: "Database", load: Load, dag_id: str, subdir: Target | None) -> LoadedFile:
+    """The file that gives the DAG now, in `subdir` if there is one."""
+    project = database.project
+    if subdir:
+        loaded = load(files_in(project, Path(os.path.abspath(subdir))))
+        by_id = {spec.dag_id: each for each in loaded for spec in each.dags}
+        errors = "\n".join(str(error) for each in loaded for error in each.errors)
+        if dag_id not in by_id:
+            raise NotFound.among(f"DAG in {subdir} called", dag_id, by_id, errors)
+        return by_id[dag_id]
+    # Where the catalog's file still gives it, no other file need be loaded.
+    known = _recorded(database, dag_id)
+    if known and known.in_folder and (project.root / known.file).is_file():
+        (found,) = load([project.root / known.file])
+        if found.errors or any(spec.dag_id == dag_id for spec in found.dags):
+            return found
+    return load([existing(project, discover(database, dag_id).file, dag_id)])[0]
+
+
+def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagRecord":
+    """The DAG's record, after a look at the dags folder. Without `reload`, only if it is unknown."""
+    from nbflow.scheduler import catalog
+    from nbflow.store import dag_files, history
+
+    if not reload and (found := _recorded(database, dag_id)):
+        return found
+    catalog.refresh(database)
+    if found := _recorded(database, dag_id):
+        return found
+    known, remedy = [], f"Name a file, or put it in {database.project.dags}."
+    if database.exists():
+        with database.read() as db:
+            known, errors = history.dag_ids(db), dag_files.errors(db)
+        remedy = f"These files didn't load:\n{_some(errors)}" if errors else remedy
+    if nearby := next((dag_id + end for end in _ENDINGS if os.path.isfile(dag_id + end)), None):
+        known, remedy = [], f"Did you mean the file {nearby}?"
+    raise NotFound.among("DAG", dag_id, known, remedy)
+
+
+def as_it_is_now(database: "Database", old: DagSpec, load: Load | None = None) -> PinnedDag:
+    """The DAG that a resume or a clear moves a run of `old` to."""
+    project, file = database.project, old.file
+    known = _recorded(database, old.dag_id)
+    if known and not (project.root / file).exists():
+        file = known.file  # It was renamed.
+    if old.kind == "notebook" and not (project.root / file).exists():
+        file = old.source_file if old.dag_id == dag_id_of(Path(old.source_file)) else file
+    paths = [existing(project, file, old.dag_id)]
+    return choose((load(paths) if load else load_files(project, paths))[0], old.dag_id)
+
+
+def existing(project: Project, file: str, dag_id: str) -> Path:
+    if not (project.root / file).is_file():
+        raise NotFound(
+            f"The file of {dag_id}, {file}, is gone. Put it back, or name its new place."
+        )
+    return project.root / file
+
+
+def outdated_tasks(
+    project: Project, run: RunRecord, old: DagSpec, new: DagSpec, rows: Collection[TaskRecord]
+) -> dict[str, str]:
+    """Tasks whose success can't be built on any more, and why."""
+    return reruns.changed_tasks(old, new)
+
+
+def _recorded(database: "Database", dag_id: str) -> "DagRecord | None":
+    from nbflow.store import dags
+
+    if not database.exists():
+        return None
+    with database.read() as db:
+        return dags.get(db, dag_id)
+
+
+def _some(errors: Sequence[object]) -> str:
+    return "\n".join(map(str, errors[:3]))

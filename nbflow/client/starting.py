@@ -1,0 +1,170 @@
+"""Making runs and reopening them, for whichever driver is to own them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from nbflow.client import reruns, sources
+from nbflow.client.inputs import checked_name
+from nbflow.client.reading import Moment, Reading, end_of, moment_of
+from nbflow.client.views import BackfillStep, ResumeStep
+from nbflow.model.base import Json, utcnow
+from nbflow.model.errors import Conflict, InputError
+from nbflow.model.params import checked_conf, from_json
+from nbflow.model.records import RunRecord
+from nbflow.model.services import RunQuery
+from nbflow.model.spec import DagSpec, PinnedDag
+from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType, TaskState
+from nbflow.model.timetables import manual_dates, run_id_for, runs_between
+from nbflow.store import dags, run_edits, runs, versions
+
+Rerun = Literal["none", "failed", "all"]
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """A run's parameters as given: Python or JSON values, and text from a command or a form."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, conf: Mapping[str, Any] | None, params: Mapping[str, Any] | None) -> "Overrides":
+        texts = {name: each for name, each in (params or {}).items() if isinstance(each, str)}
+        typed = {name: each for name, each in (params or {}).items() if name not in texts}
+        return cls({**(conf or {}), **typed} if typed else conf or {}, texts)
+
+    def checked(self, spec: DagSpec) -> dict[str, Json]:
+        return checked_conf(spec, self.values, self.texts)
+
+    def upon(self, conf: dict[str, Json], old: DagSpec, new: DagSpec) -> dict[str, Json]:
+        """An earlier run's conf with these added, checked against the DAG as it is now."""
+        kinds = {param.name: param.kind for param in old.params if old.kind == "notebook"}
+        earlier = {name: from_json(each, kinds.get(name, "any")) for name, each in conf.items()}
+        return checked_conf(new, earlier | dict(self.values), self.texts)
+
+
+def manual(
+    look: Reading,
+    dag: PinnedDag,
+    conf: dict[str, Json],
+    date: Moment | None,
+    run_id: str | None = None,
+    owner: str | None = None,
+) -> RunRecord:
+    """A run with an owner is dated now by default, and may repeat an earlier run's date."""
+    spec, now = dag.spec, utcnow()
+    dated = moment_of(date, spec) if date is not None else now if owner else None
+    dates = manual_dates(spec.schedule, spec.dialect, now, dated)
+    if run_id is None:
+        run_id = first = run_id_for(spec.dialect, RunType.MANUAL, dates)
+        repeats = count(2)
+        while owner and runs.find(look.db, RunQuery((spec.dag_id,), (run_id,))):
+            run_id = f"{first}_{next(repeats)}"
+    return runs.create(
+        look.db,
+        dag_id=spec.dag_id,
+        version=dags.register(look.db, dag, now),
+        run_id=checked_name("run", run_id),
+        run_type=RunType.MANUAL,
+        dates=dates,
+        now=now,
+        conf=conf,
+        owner=owner,
+    )
+
+
+def resumed(
+    look: Reading, run: RunRecord, dag: PinnedDag, overrides: Overrides, owner: str | None = None
+) -> list[ResumeStep]:
+    if run.state in ACTIVE_RUN_STATES:
+        raise Conflict(
+            f"The run {run.run_id} is still {run.state}. Wait for it, or stop it with "
+            f"`nbflow dags cancel {run.dag_id}`."
+        )
+    old, new, rows = look.spec(run.version), dag.spec, look.tasks(run)
+    conf = overrides.upon(run.conf, old, new)
+    outdated = sources.outdated_tasks(look.database.project, run, old, new, rows)
+    if changed := [name for name in conf if name not in run.conf or conf[name] != run.conf[name]]:
+        reason = f"The parameter {changed[0]} changed."
+        outdated = dict.fromkeys((task.task_id for task in new.tasks), reason)
+    succeeded = run.state is RunState.SUCCESS
+    steps, cleared = reruns.plan_resume(new, rows, outdated, succeeded)
+    if not (succeeded and all(step.kept for step in steps) and len(new.tasks) == len(old.tasks)):
+        version = dags.register(look.db, dag, utcnow())
+        run_edits.clear(look.db, run, cleared, utcnow(), version=version, conf=conf, owner=owner)
+    return steps
+
+
+@dataclass(frozen=True)
+class Backfill:
+    start: Moment
+    end: Moment
+    rerun: Rerun = "none"
+    max_active_runs: int | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+
+    def plan(self, look: Reading, spec: DagSpec) -> list[BackfillStep]:
+        if self.rerun not in ("none", "failed", "all"):
+            raise InputError(f"`rerun` must be none, failed or all, not {self.rerun!r}.")
+        if self.max_active_runs is not None and self.max_active_runs < 1:
+            raise InputError("A backfill's limit on active runs must be 1 or more.")
+        self.overrides.checked(spec)
+        since, until = moment_of(self.start, spec), end_of(self.end, spec)
+        ticks = runs_between(spec.schedule, since, until)
+        if not ticks:
+            raise InputError(
+                f"The schedule of {spec.dag_id} has no run dated from {since.isoformat()} to "
+                f"{until.isoformat(timespec='seconds')}. Give a longer period."
+            )
+        found = runs.find(look.db, RunQuery((spec.dag_id,), since=since, until=until))
+        # Where a date has several runs, the one that holds its tick decides.
+        found.sort(key=lambda run: run.run_type in (RunType.SCHEDULED, RunType.BACKFILL_JOB))
+        by_date = {run.logical_date: run for run in found}
+        again = {
+            "none": (),
+            "failed": (RunState.FAILED,),
+            "all": (RunState.FAILED, RunState.SUCCESS),
+        }
+        return [
+            BackfillStep(
+                dates, "rerun" if run.state in again[self.rerun] else "keep", run.state, run.run_id
+            )
+            if (run := by_date.get(dates.logical_date or dates.run_after))
+            else BackfillStep(dates, "create", None, None)
+            for dates in ticks
+        ]
+
+    def make(self, look: Reading, dag: PinnedDag, owner: str | None = None) -> list[BackfillStep]:
+        spec, now, steps = dag.spec, utcnow(), self.plan(look, dag.spec)
+        version, conf = versions.save(look.db, dag), self.overrides.checked(spec)
+        for place, step in enumerate(steps):
+            if step.action == "create":
+                run = runs.create(
+                    look.db,
+                    dag_id=spec.dag_id,
+                    version=version,
+                    run_id=run_id_for(spec.dialect, RunType.BACKFILL_JOB, step.dates),
+                    run_type=RunType.BACKFILL_JOB,
+                    dates=step.dates,
+                    now=now,
+                    conf=conf,
+                    owner=owner,
+                    run_limit=self.max_active_runs,
+                )
+                steps[place] = replace(step, run_id=run.run_id)
+            elif step.action == "rerun":
+                self._run_again(look, look.run(spec.dag_id, step.run_id), dag, owner)
+        return steps
+
+    def _run_again(self, look: Reading, run: RunRecord, dag: PinnedDag, owner: str | None) -> None:
+        if self.rerun == "failed":
+            resumed(look, run, dag, self.overrides, owner)
+            return
+        conf = self.overrides.upon(run.conf, look.spec(run.version), dag.spec)
+        rows = [task for task in look.tasks(run) if task.state is not TaskState.REMOVED]
+        fields = {"version": versions.save(look.db, dag), "conf": conf, "owner": owner}
+        run_edits.clear(look.db, run, rows, utcnow(), run_limit=self.max_active_runs, **fields)
