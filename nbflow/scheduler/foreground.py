@@ -103,7 +103,8 @@ class Foreground:
     def changes(self, patience: float | None = None) -> Iterator[Change | None]:
         """Each commit's run and changed tasks, until no run is left.
 
-        Gives None after `patience` seconds of quiet. After a KeyboardInterrupt, `cancel` and then call this again.
+        Gives None after `patience` seconds of quiet.
+        After a KeyboardInterrupt, `cancel` and then call this again.
         """
         self._call(self._look_around)
         while True:

@@ -44,4 +44,7 @@ class Encoded(sa.TypeDecorator[Any]):
 
 
 def records(shape: type[T], rows: Iterable[sa.Row[Any]]) -> list[T]:
-    return [msgspec.convert(row._asdict(), shape) for row in rows]
+    found = list(rows)
+    # SQLAlchemy's names are a subclass of `str`, which msgspec refuses as a key.
+    names = [str(name) for name in found[0]._fields] if found else []
+    return [msgspec.convert(dict(zip(names, row, strict=True)), shape) for row in found]

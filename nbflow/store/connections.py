@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from nbflow.model.records import ConnectionRecord
 from nbflow.store import keys, signals
+from nbflow.store.columns import records
 from nbflow.store.database import Database
 from nbflow.store.dialects import upsert
 from nbflow.store.tables import connections
@@ -40,7 +41,7 @@ def stored(database: Database) -> list[ConnectionRecord]:
         return []
     with database.read() as db:
         rows = db.execute(connections.select().order_by(connections.c.conn_id)).all()
-    found = {row.conn_id: msgspec.convert(row._asdict(), ConnectionRecord) for row in rows}
+    found = {each.conn_id: each for each in records(ConnectionRecord, rows)}
     for row in rows:
         with suppress(keys.WrongKey):
             found[row.conn_id] = _decrypted(database, row)

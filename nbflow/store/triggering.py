@@ -4,21 +4,21 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from nbflow.model.errors import NotFound
+from nbflow.model.errors import InputError
 from nbflow.model.params import checked_conf
 from nbflow.model.records import RunRecord
 from nbflow.model.services import RunQuery, RunRequest
 from nbflow.model.states import RunType
-from nbflow.store import run_edits, runs, tables, tasks, versions
+from nbflow.store import dags, run_edits, runs, tasks, versions
 
 
 def trigger(db: sa.Connection, request: RunRequest, now: datetime, owner: str | None) -> RunRecord:
     from nbflow.model.timetables import manual_dates, run_id_for
 
-    version = versions.current(db, request.dag_id)
-    if version is None:
-        known = db.scalars(sa.select(tables.dags.c.dag_id))
-        raise NotFound.among("DAG", request.dag_id, known, "Put its file in dags/.")
+    dag = dags.require(db, request.dag_id)
+    if dag.problem:
+        raise InputError(dag.problem)
+    version = dag.version
     spec = versions.spec(db, version)
     conf = checked_conf(spec, request.conf, {})
     dates = manual_dates(spec.schedule, spec.dialect, now, request.logical_date or now)

@@ -15,7 +15,7 @@ class Randomness:
         self._seeded = False
         self._state: Any = None
         self._seed = random.seed
-        random.seed = self._note_seed  # type: ignore[assignment]
+        random.seed = self._note_seed
 
     def _note_seed(self, a: Any = None, version: int = 2) -> None:
         self._seeded = a is not None

@@ -68,9 +68,10 @@ def lost(task: TaskRecord, spec: TaskSpec, now: datetime) -> TaskRecord:
     """An attempt that nbflow's own crash cut short uses a retry, but without the delay."""
     reason = "Cut short: the nbflow process that supervised it was killed or lost"
     detail = TaskDetail(failure=Failure(reason))
-    return reported(
-        task, spec, Outcome(0, TaskState.FAILED, reason, detail=detail, wake_at=now, died=True), now
+    outcome = Outcome(
+        0, TaskState.FAILED, reason, detail=detail, wake_at=task.started_at, died=True
     )
+    return reported(task, spec, outcome, now)
 
 
 def trigger_ended(task: TaskRecord, error: str) -> TaskRecord:

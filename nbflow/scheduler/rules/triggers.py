@@ -58,7 +58,7 @@ def decide(rule: TriggerRule, upstream: Tally, setups: Tally | None = None) -> T
         return RUN
     once_done = WAIT if pending else RUN
     match rule:
-        case TriggerRule.ALWAYS:
+        case TriggerRule.ALWAYS | TriggerRule.DUMMY:
             return RUN
         case TriggerRule.ALL_DONE:
             return once_done
@@ -72,7 +72,7 @@ def decide(rule: TriggerRule, upstream: Tally, setups: Tally | None = None) -> T
             return BLOCK if failed else once_done
         case TriggerRule.NONE_SKIPPED:
             return SKIP if skipped else once_done
-        case TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS:
+        case TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS | TriggerRule.NONE_FAILED_OR_SKIPPED:
             return BLOCK if failed else WAIT if pending else RUN if success else SKIP
         case TriggerRule.ALL_DONE_MIN_ONE_SUCCESS:
             return SKIP if skipped else WAIT if pending else RUN if success else BLOCK
