@@ -26,6 +26,7 @@ export interface Operations {
   'runs.list': [DagRef & { limit: number }, view.Run[]];
   'runs.failures': [Nothing, view.Run[]];
   'runs.attempts': [RunRef, view.Task[]];
+  'runs.log': [RunRef, view.LogChunk];
   'runs.notebook': [Executed, string];
   'runs.report': [Executed & { code: boolean }, string];
   'runs.trigger': [DagRef & { params?: Texts; conf?: view.Json; date?: string }, view.Run];
@@ -36,7 +37,7 @@ export interface Operations {
   'runs.delete': [RunRef, unknown];
   'tasks.get': [TaskRef, view.Task];
   'tasks.indexes': [TaskRef, [number, view.TaskState, string | null][]];
-  'tasks.log': [TaskRef & { try_number?: number; start?: number; limit?: number }, view.LogChunk];
+  'tasks.log': [TaskRef & { try_number?: number; position?: number; size?: number }, view.LogChunk];
   'tasks.search_log': [TaskRef & { try_number?: number; text: string }, [number, string][]];
   'tasks.xcoms': [TaskRef, view.XCom[]];
   'tasks.delete_xcom': [TaskRef & { key: string }, unknown];
@@ -69,7 +70,10 @@ export interface Operations {
   'variables.delete': [{ key: string }, unknown];
   'connections.list': [Nothing, view.Connection[]];
   'connections.types': [Nothing, string[]];
-  'connections.save': [{ record: view.ConnectionFields & { password: string | null } }, unknown];
+  'connections.save': [
+    { connection: view.ConnectionFields & { password: string | null } },
+    unknown
+  ];
   'connections.test': [{ conn_id: string }, [boolean, string]];
   'connections.delete': [{ conn_id: string }, unknown];
   'pools.list': [Nothing, view.Pool[]];
@@ -98,6 +102,7 @@ export const TOPICS: Partial<Record<Method, Topic[]>> = {
   'dags.code': ['dags', 'runs'],
   'notebooks.latest': ['dags', ...TASKS],
   'runs.list': TASKS,
+  'runs.log': TASKS,
   'runs.failures': ['runs'],
   'runs.attempts': TASKS,
   'tasks.get': TASKS,

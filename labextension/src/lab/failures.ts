@@ -5,15 +5,15 @@ import type { Place } from '../views/host';
 
 /** Raises a notification for each run that fails from now on. */
 export function announceFailures(transport: Transport, open: (place: Place) => void): void {
-  let seen: Set<string> | undefined;
+  let newest: number | undefined;
   const notices = new Map<string, string>();
   watch(transport, 'runs.failures', async () => {
     const runs = await transport.call('runs.failures', {}).catch(() => undefined);
     if (!runs) return;
-    const keys = runs.map(run => `${run.id} ${run.ended_at}`);
-    for (const { dag_id, run_id, reason } of runs
-      .filter((_, index) => seen && !seen.has(keys[index]))
-      .reverse()) {
+    const ends = runs.map(run => Date.parse(run.ended_at ?? '') || 0);
+    for (const { dag_id, run_id, reason } of runs.filter(
+      (_, index) => ends[index] > (newest ?? Infinity)
+    )) {
       // A DAG that fails every minute keeps one notification.
       if (notices.has(dag_id)) Notification.dismiss(notices.get(dag_id));
       const actions = [{ label: 'Show', callback: () => open({ dag_id, run_id }) }];
@@ -25,6 +25,6 @@ export function announceFailures(transport: Transport, open: (place: Place) => v
         })
       );
     }
-    seen = new Set([...(seen ?? []), ...keys]);
+    newest = Math.max(newest ?? 0, ...ends);
   });
 }

@@ -76,7 +76,7 @@ function Editor({ record, checkName, onClose }: Editing<Connection>) {
     const orNull = (name: keyof typeof form) => form[name].trim() || null;
     checkName(form.conn_id.trim());
     await transport.call('connections.save', {
-      record: {
+      connection: {
         conn_id: form.conn_id.trim(),
         conn_type: form.conn_type.trim(),
         host: orNull('host'),

@@ -1,10 +1,11 @@
 import type { DagDetail, Run, RunDates } from '../../api/types';
 import { asText, moment } from '../format';
-import { useAction } from '../hooks';
+import { useAction, useQuery } from '../hooks';
 import { useHost, useRole } from '../host';
 import { DeleteButton } from '../parts/DialogButton';
 import { Facts } from '../parts/Facts';
 import { ActionProblem } from '../parts/Notices';
+import { Terminal } from '../task/Terminal';
 
 const DIALECTS = { nbflow: '', airflow2: 'Airflow 2', airflow3: 'Airflow 3' };
 
@@ -18,9 +19,10 @@ export function Details({
   onRunDeleted(): void;
 }) {
   const { transport } = useHost();
-  const mayAct = useRole('user');
+  const [mayAct, mayDelete] = [useRole('user'), useRole('op')];
   const { summary, spec } = dag;
   const { dag_id, timezone } = summary;
+  const log = useQuery('runs.log', run && { dag_id, run_id: run.run_id }).data?.text;
   const dates = (runs: RunDates[]) =>
     runs
       .map(
@@ -47,7 +49,15 @@ export function Details({
               ],
               ['Started', moment(run.started_at)],
               ['Ended', moment(run.ended_at)],
-              ['Conf', Object.keys(run.conf).length > 0 && <pre>{asText(run.conf, 2)}</pre>]
+              ['Conf', Object.keys(run.conf).length > 0 && <pre>{asText(run.conf, 2)}</pre>],
+              [
+                'Alerts, callbacks',
+                log && (
+                  <pre>
+                    <Terminal text={log} />
+                  </pre>
+                )
+              ]
             ]}
           />
           {mayAct && <RunActions run={run} onDeleted={onRunDeleted} />}
@@ -86,7 +96,7 @@ export function Details({
             ['Doc', spec.doc]
           ]}
         />
-        {mayAct && (
+        {mayDelete && (
           <DeleteButton
             label="Delete all history…"
             what={`the history of ${dag_id}`}

@@ -104,7 +104,7 @@ function useTail(first: Attempt) {
   const [state, setState] = useState<{ log?: LogChunk; error?: string }>({});
   useLayoutEffect(() => {
     const read = (start?: number) =>
-      transport.call('tasks.log', { ...attempt, start, limit: CHUNK_BYTES });
+      transport.call('tasks.log', { ...attempt, position: start, size: CHUNK_BYTES });
     return watch(transport, 'tasks.log', async () => {
       try {
         let log = await read(held.current?.end);
@@ -123,7 +123,11 @@ function useTail(first: Attempt) {
   const showEarlier = async () => {
     const end = held.current!.start;
     const start = Math.max(0, end - CHUNK_BYTES);
-    const earlier = await transport.call('tasks.log', { ...attempt, start, limit: end - start });
+    const earlier = await transport.call('tasks.log', {
+      ...attempt,
+      position: start,
+      size: end - start
+    });
     const old = held.current!;
     if (old.start !== end) return;
     setState({

@@ -1,0 +1,137 @@
+"""The operations that are more than one call of the client."""
+
+from pathlib import Path
+from typing import Any
+
+from nbflow.client.graphs import graph_of
+from nbflow.client.logs import CHUNK_BYTES
+from nbflow.client.views import Graph, LogChunk, RunView, View
+from nbflow.model.base import Json
+from nbflow.model.errors import LoadError
+from nbflow.model.limits import MEGABYTE
+from nbflow.model.records import UNMAPPED
+from nbflow.model.spec import DagSpec
+from nbflow.model.states import RunState, TaskState
+from nbflow.server.access import Forbidden
+from nbflow.server.site import Site
+
+MOST_MATCHES = 1000
+_LONGEST_MATCH = 2000
+
+
+class Outline(View):
+    """What a notebook would be as a DAG, or why it can't be one."""
+
+    spec: DagSpec | None
+    graph: Graph | None
+    errors: tuple[LoadError, ...]
+
+
+def outline(site: Site, notebook: Path, content: Json = None) -> Outline:
+    """Of the saved file, or of `content` as if it were saved there. None of its code runs."""
+    from nbflow.notebook.document import read_notebook
+    from nbflow.notebook.loading import plan_unsaved
+
+    loaded = plan_unsaved(content or read_notebook(notebook), notebook, site.project)
+    spec = next(iter(loaded.dags), None)
+    return Outline(spec, spec and graph_of(spec), loaded.errors)
+
+
+def latest_graph(site: Site, notebook: Path) -> Graph | None:
+    """Of the notebook's latest run, under whichever of its schedules."""
+    dags = site.client.dags
+    graphs = [graph for graph in map(dags.graph, dags.of_file(notebook)) if graph.run]
+    return max(graphs, key=lambda graph: graph.run.id if graph.run else 0, default=None)
+
+
+def run_notebook(site: Site, notebook: Path) -> RunView:
+    return site.client.runs.trigger(notebook)
+
+
+def trigger(site: Site, dag_id: str, **options: Any) -> RunView:
+    return site.client.runs.trigger(dag_id, **options)
+
+
+def create_example(site: Site) -> Path:
+    return site.client.create_example()
+
+
+def follow_rename(site: Site, old: str, new: str) -> None:
+    try:
+        paths = site.path(old), site.path(new)
+    except Forbidden:
+        return  # Lab reports every rename, and one outside the project concerns no schedule.
+    site.client.schedules.follow_rename(*paths)
+
+
+def latest_failures(site: Site) -> list[RunView]:
+    """In the order that they ended; a resumed run may be far from the newest."""
+    failed = site.client.runs.list(states=[RunState.FAILED], limit=100)
+    return sorted(failed, key=lambda run: run.ended_at or run.queued_at)[-10:]
+
+
+def executed_notebook(site: Site, **which: Any) -> str:
+    return site.client.runs.notebook(**which).read_text(encoding="utf-8")
+
+
+def map_indexes(
+    site: Site, dag_id: str, run_id: str, task_id: str
+) -> list[tuple[int, TaskState, str | None]]:
+    tasks = site.client.runs.get(dag_id, run_id).tasks
+    return [
+        (each.map_index, each.state, each.map_label) for each in tasks if each.task_id == task_id
+    ]
+
+
+def followed_log(
+    site: Site,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    map_index: int = UNMAPPED,
+    try_number: int | None = None,
+    position: int | None = None,
+    size: int = CHUNK_BYTES,
+) -> LogChunk:
+    """`size` bytes from `position`, or the tail. Views are told when there is more."""
+    chunk = site.client.tasks.log(dag_id, run_id, task_id, map_index, try_number, position, size)
+    if chunk.live:
+        run = site.client.runs.find(dag_id, run_id).id
+        site.changes.follow_log(
+            site.project.log_path(run, task_id, map_index, chunk.try_number), chunk.size
+        )
+    return chunk
+
+
+def search_log(site: Site, text: str, **attempt: Any) -> list[tuple[int, str]]:
+    """The first lines of the whole log that hold `text`, in any letter case, with their numbers."""
+    sought, found = text.casefold(), []
+    start, number, unfinished = 0, 1, ""
+    while len(found) < MOST_MATCHES:
+        chunk = site.client.tasks.log(**attempt, start=start, limit=4 * MEGABYTE)
+        is_last = chunk.end == start or chunk.end >= chunk.size
+        lines = unfinished + chunk.text
+        if not is_last:
+            lines, newline, unfinished = lines.rpartition("\n")
+            unfinished = unfinished[-MEGABYTE:]
+        if sought in lines.casefold():
+            numbered = enumerate(lines.split("\n"), number)
+            found += [
+                (at, line[:_LONGEST_MATCH]) for at, line in numbered if sought in line.casefold()
+            ]
+        if is_last:
+            break
+        start, number = chunk.end, number + lines.count("\n") + len(newline)
+    return found[:MOST_MATCHES]
+
+
+def set_variable(site: Site, key: str, value: str | None, description: str = "") -> None:
+    """A form never sees a secret, so it sends None to keep the value."""
+    variables = site.client.variables
+    variables.set(key, variables.get(key) if value is None else value, description)
+
+
+def connection_types(site: Site) -> list[str]:
+    from nbflow.authoring.connection import HOOKS
+
+    return sorted(HOOKS)
