@@ -1,0 +1,69 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from nbflow.model.errors import StoreError
+from nbflow.store import database as database_module
+from nbflow.store import schema, tables
+from nbflow.store.database import Database
+
+
+def test_migrations_build_the_schema_that_a_new_project_gets(database):
+    database.project.create()
+    engine = sa.create_engine(database.url)
+    with engine.begin() as connection:
+        config = schema.alembic_config(connection)
+        command.upgrade(config, "head")
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    engine.dispose()
+    scripts = ScriptDirectory.from_config(config).walk_revisions()
+    assert tuple(reversed([each.revision for each in scripts])) == schema.REVISIONS
+
+
+def test_a_newer_database_is_refused(database):
+    with database.write() as db:
+        db.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match="Upgrade nbflow"), Database(database.project).read():
+        pass
+
+
+def test_many_first_uses_at_once_make_one_schema(database):
+    def first_use(_):
+        each = Database(database.project)
+        with each.read() as db:
+            found = schema.revision(db)
+        each.close()
+        return found
+
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(first_use, range(6))) == {schema.REVISIONS[-1]}
+
+
+@pytest.mark.parametrize(("networked", "journal"), [(False, "wal"), (True, "truncate")])
+def test_sqlite_syncs_fully_and_avoids_wal_on_a_network_disk(
+    project, monkeypatch, networked, journal
+):
+    monkeypatch.delenv("NBFLOW_DATABASE_URL", raising=False)
+    monkeypatch.setattr(database_module, "is_networked", lambda folder: networked)
+    with Database(project).read() as db:
+        assert db.exec_driver_sql("PRAGMA journal_mode").scalar() == journal
+        assert db.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+    assert project.state.stat().st_mode & 0o077 == 0
+
+
+def test_a_locked_database_is_named(project, monkeypatch):
+    monkeypatch.delenv("NBFLOW_DATABASE_URL", raising=False)
+    monkeypatch.setattr(database_module, "LOCK_WAIT_SECONDS", 0.01)
+    database = Database(project)
+    assert database.engine
+    holder = sqlite3.connect(database.path)
+    holder.execute("BEGIN IMMEDIATE")
+    with pytest.raises(StoreError, match=r"locked\. Close the program"), database.write():
+        pass
+    holder.close()
