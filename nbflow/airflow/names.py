@@ -1,6 +1,7 @@
 """Every Airflow name that nbflow serves, and where it lives here."""
 
 from nbflow.airflow.paths import core, provider, standard
+from nbflow.airflow.provider_names import SYSTEM_ROWS
 
 _AUTHORING = (
     core(". models.dag sdk.definitions.dag", "authoring.dag", "DAG"),
@@ -199,7 +200,7 @@ _UTILITIES = (
     core("utils.helpers", "airflow.utilities", "chunks exactly_one"),
     core("utils.file", "airflow.utilities", "TemporaryDirectory"),
     core("utils.operator_helpers", "airflow.utilities", "context_to_airflow_vars"),
-    core("utils.dag_parsing_context sdk", "airflow.utilities", "get_parsing_context"),
+    core("utils.dag_parsing_context sdk.definitions.context", "airflow.utilities", "get_parsing_context"),
     core("utils.dag_cycle_tester", "airflow.utilities", "check_cycle test_cycle=check_cycle"),
     core(
         "models.baseoperator models.baseoperatorlink sdk.bases.operatorlink",
@@ -222,7 +223,7 @@ _PROVIDERS = (
     provider("papermill", "operators.papermill", "operators.papermill", "PapermillOperator"),
 )
 
-ROWS = (*_AUTHORING, *_SCHEDULING, *_OPERATORS, *_UTILITIES, *_PROVIDERS)
+ROWS = (*_AUTHORING, *_SCHEDULING, *_OPERATORS, *_UTILITIES, *_PROVIDERS, *SYSTEM_ROWS)
 
 # Modules that serve whatever these others do.
 MIRRORS = {

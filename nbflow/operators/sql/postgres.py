@@ -1,0 +1,147 @@
+"""PostgreSQL, through psycopg."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nbflow.model.errors import InputError
+from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
+from nbflow.operators.sql.hook import DbApiHook
+from nbflow.system.files import replacing
+
+_PRIMARY_KEY = """
+    SELECT quote_ident(attname) FROM pg_index
+    JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey)
+    WHERE indisprimary AND indrelid = to_regclass(%s) ORDER BY array_position(indkey, attnum)
+"""
+
+
+class PostgresHook(DbApiHook):
+    """Extras, such as `sslmode`, go to libpq. Parameters work as they do in psycopg2."""
+
+    conn_name_attr = "postgres_conn_id"
+    default_conn_name = "postgres_default"
+    conn_type = "postgres"
+    supports_autocommit = True
+    sqlalchemy_scheme = "postgresql+psycopg"
+
+    def __init__(
+        self,
+        *conn_id: str,
+        options: str | None = None,
+        enable_log_db_messages: bool = False,
+        **others: Any,
+    ) -> None:
+        super().__init__(*conn_id, **others)
+        self.options, self.enable_log_db_messages = options, enable_log_db_messages
+
+    def get_conn(self) -> Any:
+        conn = self._connect_for_engine()
+        conn.cursor_factory = load_client("psycopg").ClientCursor
+        conn.adapters.register_dumper(tuple, _list_dumper())
+        rows = load_client("psycopg.rows")
+        factories = {"dictcursor": rows.dict_row, "realdictcursor": rows.dict_row}
+        factories["namedtuplecursor"] = rows.namedtuple_row
+        if cursor := self.extras.get("cursor"):
+            if cursor.lower() not in factories:
+                raise InputError(
+                    f"cursor in connection {self.get_conn_id()!r} must be one of "
+                    f"{', '.join(factories)}."
+                )
+            conn.row_factory = factories[cursor.lower()]
+        return conn
+
+    def _connect_for_engine(self) -> Any:
+        psycopg = load_client("psycopg", "psycopg[binary]")
+        to, extras = self.connection, self.extras
+        extras.refuse("iam")
+        ours = ("cursor", "iam", "redshift")
+        parts = {"host": to.host, "port": to.port, "user": to.login, "password": to.password}
+        parts |= {"dbname": self.database, "options": self.options}
+        settings = {"connect_timeout": CONNECT_TIMEOUT}
+        settings |= {name: value for name, value in extras.items() if name not in ours}
+        with self.naming():
+            conn = psycopg.connect(
+                **settings | {name: each for name, each in parts.items() if each}
+            )
+        if self.enable_log_db_messages:
+            conn.add_notice_handler(lambda notice: self.log.info("%s", notice.message_primary))
+        return conn
+
+    def _execute(self, cursor: Any, statement: str, parameters: Any) -> None:
+        super()._execute(cursor, statement, parameters)
+        while cursor.nextset():  # Of several statements in one text, the last gives the result.
+            pass
+
+    def _stream_results(self, conn: Any) -> None:
+        conn.cursor = partial(conn.cursor, "nbflow_rows")  # A named cursor stays on the server.
+
+    def _read_batches(self, conn: Any, sql: str, parameters: Any) -> Iterator[Any]:
+        from nbflow.operators.sql.postgres_batches import read_batches
+
+        *before, query = self.split_sql_string(conn.cursor().mogrify(sql, parameters or None), True)
+        for statement in before:
+            conn.execute(statement)
+        return read_batches(conn, query)
+
+    def copy_expert(self, sql: str, filename: str) -> None:
+        """Runs `COPY ... FROM STDIN` from the file, or `COPY ... TO STDOUT` into it."""
+        with self.transaction() as conn:
+            if re.search(r"\bTO\s+STDOUT\b", sql, re.IGNORECASE):
+                with replacing(Path(filename)) as target, conn.cursor().copy(sql) as copy:
+                    target.writelines(copy)
+                return
+            with open(filename, "rb") as source, conn.cursor().copy(sql) as copy:
+                copy.write(source.read(3).removeprefix(b"\xef\xbb\xbf"))
+                while block := source.read(1 << 20):
+                    copy.write(block)
+
+    def bulk_load(self, table: str, tmp_file: str) -> None:
+        self.copy_expert(f"COPY {self.quote_table(table)} FROM STDIN", tmp_file)
+
+    def bulk_dump(self, table: str, tmp_file: str) -> None:
+        self.copy_expert(f"COPY {self.quote_table(table)} TO STDOUT", tmp_file)
+
+    def get_table_primary_key(self, table: str, schema: str | None = None) -> list[str] | None:
+        name = self.quote_table(f"{schema}.{table}" if schema else table)
+        with self.transaction() as conn:
+            cursor = conn.cursor(row_factory=load_client("psycopg.rows").scalar_row)
+            return list(cursor.execute(_PRIMARY_KEY, [name])) or None
+
+    def quote_name(self, name: str) -> str:
+        # Lower case is what the server makes of a name without quotes.
+        return super().quote_name(name.lower() if re.fullmatch(r"\w+", name, re.ASCII) else name)
+
+    def _replacing(self, table: str, fields: list[str], index: Any) -> tuple[str, str]:
+        keys: Sequence[str] | None = [index] if isinstance(index, str) else index
+        if not fields or not (keys := keys or self.get_table_primary_key(table)):
+            raise InputError(
+                f"To replace rows in {table}, give target_fields, and replace_index "
+                "unless the table has a primary key."
+            )
+        keys = [self.quote_name(key) for key in keys]
+        others = [name for name in map(self.quote_name, fields) if name not in keys]
+        updates = ", ".join(f"{name} = excluded.{name}" for name in others)
+        action = f"UPDATE SET {updates}" if updates else "NOTHING"
+        return "INSERT", f" ON CONFLICT ({', '.join(keys)}) DO {action}"
+
+    @staticmethod
+    def _serialize_cell(cell: Any, conn: Any = None) -> Any:
+        return cell if isinstance(cell, list) else DbApiHook._serialize_cell(cell)
+
+
+def _list_dumper() -> Any:
+    """Makes `WHERE id IN %s` take a tuple, as it does in the psycopg2 that DAGs were written for."""
+    from psycopg import sql
+    from psycopg.adapt import Dumper
+
+    class ListDumper(Dumper):
+        def dump(self, obj: Any) -> bytes:
+            values = sql.SQL(", ").join(map(sql.Literal, obj))
+            return b"(" + values.as_bytes(self.connection) + b")"
+
+        quote = dump
+
+    return ListDumper
