@@ -91,6 +91,21 @@ def stop(database: Database) -> Status:
     return status(database)
 
 
+def ensure_driver(database: Database) -> None:
+    """Has queued runs run where no scheduler does. The driver leaves once it is idle."""
+    if database.exists() and not status(database).running:
+        with log_path(database.project).open("ab") as output:
+            subprocess.Popen(
+                module_command("nbflow.scheduler.driver_main"),
+                cwd=database.project.root,
+                env=_environment(database.project),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+
 def _ensure_running(database: Database) -> Status:
     database.engine  # noqa: B018  A database that can't be opened is reported here, not in a log.
     if (found := status(database)).running:
