@@ -8,7 +8,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,11 +18,12 @@ from nbflow.client.starting import Backfill, Overrides
 from nbflow.client.views import ResumeStep, RunView
 from nbflow.client.watching import Watcher
 from nbflow.model.base import utcnow
-from nbflow.model.errors import InputError, NbflowError, NotFound
+from nbflow.model.errors import InputError, NbflowError, NotFound, StoreError
 from nbflow.model.records import RunRecord
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
 from nbflow.model.states import RunState
 from nbflow.scheduler.foreground import Foreground
+from nbflow.scheduler.upkeep import checkpoints
 from nbflow.store import dags, history, runs, signals
 from nbflow.system.files import replacing
 
@@ -86,6 +87,9 @@ class LocalRuns:
             except KeyboardInterrupt as stop:
                 self._foreground.cancel(f"Cancelled by {str(stop) or _STOPS[signal.SIGINT]}")
                 self._follow(None)
+        # Else a project with no scheduler would keep every checkpoint.
+        with suppress(OSError, StoreError):
+            checkpoints.prune(self._database, utcnow())
 
     def _follow(self, waiting: RunRecord | None) -> None:
         with reading(self._database) as look:

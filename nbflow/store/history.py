@@ -30,7 +30,8 @@ def recent_runs(db: sa.Connection, dag_id: str, count: int) -> list[RunRecord]:
 
 def latest_runs(db: sa.Connection, query: RunQuery) -> list[RunRecord]:
     """The same over all DAGs."""
-    select = runs.select().where(*conditions(query)).order_by(runs.c.id.desc())
+    of_a_dag = runs.c.dag_id != ""  # `tasks test` makes a scratch run, which has none.
+    select = runs.select().where(of_a_dag, *conditions(query)).order_by(runs.c.id.desc())
     return records(RunRecord, db.execute(select.limit(query.limit).offset(query.offset)))
 
 

@@ -35,12 +35,16 @@ def status(as_json: bool) -> None:
     from msgspec.structs import asdict
 
     from nbflow.client import text
+    from nbflow.scheduler.upkeep.usage import disk_use
 
     found, dags, errors = client().scheduler.status(), client().dags.list(), client().dags.errors()
+    disk = disk_use(client().database) if client().exists() else None
     if as_json:
-        print_json(asdict(found) | {"dags": dags, "errors": errors})
+        print_json(asdict(found) | {"dags": dags, "errors": errors, "disk": disk})
         return
-    click.echo(text.status_line(found))
+    click.echo(text.status_line(found).rstrip())
+    if disk:
+        click.echo(f"Disk: {disk}")
     if dags:
         click.echo()
         print_rows(text.dag_rows(dags), "table")
