@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from nbflow.client import reruns, sources
 from nbflow.client.logs import CHUNK_BYTES, read_range
+from nbflow.client.markers import Marked, marked_by
 from nbflow.client.reading import Reading, editing, instances, most_telling, reading
 from nbflow.client.views import LogChunk, TaskView, XComView
 from nbflow.model.base import utcnow
@@ -165,14 +166,19 @@ class Tasks:
         only_failed: bool = False,
         only_running: bool = False,
         preview: bool = False,
+        _followed: tuple[Marked, ...] = (),
     ) -> dict[str, list[TaskView]]:
-        """`clear` for several runs in one commit. The result is by run id."""
+        """`clear` for several runs in one commit, then for the tasks that their markers name.
+
+        The result is by run id, with the DAG's id before that of another DAG's run.
+        """
         with reading(self._database) as look:
             before = [look.spec(look.run(dag_id, run_id).version) for run_id in run_ids]
         distinct = {spec.file: spec for spec in before}
         now = {file: sources.as_it_is_now(self._database, spec) for file, spec in distinct.items()}
         states = FAILED_STATES if only_failed else _UNDER_WAY if only_running else set(TaskState)
-        cleared = {}
+        cleared: dict[str, list[TaskView]] = {}
+        marked: list[Marked] = []
         with reading(self._database) if preview else editing(self._database, signals.RUNS) as look:
             for run_id, old in zip(run_ids, before, strict=True):
                 run, dag = look.run(dag_id, run_id), now[old.file]
@@ -187,9 +193,21 @@ class Tasks:
                 outdated = sources.outdated_tasks(self._database.project, run, old, dag.spec, rows)
                 chosen = reruns.with_consequences(dag.spec, rows, chosen, outdated)
                 cleared[run.run_id] = [look.task_view(task) for task in chosen]
+                marked += marked_by(look, chosen, len(_followed))
                 if not preview:
                     version = versions.save(look.db, dag)
                     run_edits.clear(look.db, run, chosen, utcnow(), version=version)
+        for mark in (each for each in dict.fromkeys(marked) if each not in _followed):
+            further = self.clear_runs(
+                mark.dag_id,
+                [mark.run_id],
+                [mark.task_id],
+                preview=preview,
+                _followed=(*_followed, mark),
+            )
+            own = further.pop(mark.run_id, [])
+            cleared.setdefault(f"{mark.dag_id} {mark.run_id}", []).extend(own)
+            cleared |= further
         return cleared
 
     def mark(
