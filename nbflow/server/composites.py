@@ -10,8 +10,10 @@ from nbflow.model.base import Json
 from nbflow.model.errors import LoadError
 from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import UNMAPPED
+from nbflow.model.schedule import Schedule
 from nbflow.model.spec import DagSpec
 from nbflow.model.states import RunState, TaskState
+from nbflow.model.timetables import describe, parse_ticks
 from nbflow.server.access import Forbidden
 from nbflow.server.site import Site
 
@@ -54,6 +56,11 @@ def trigger(site: Site, dag_id: str, **options: Any) -> RunView:
 
 def create_example(site: Site) -> Path:
     return site.client.create_example()
+
+
+def preview_schedule(site: Site, schedule: str, timezone: str) -> dict[str, Any]:
+    runs = site.client.schedules.preview(schedule, timezone)
+    return {"words": describe(Schedule(parse_ticks(schedule), timezone=timezone)), "runs": runs}
 
 
 def follow_rename(site: Site, old: str, new: str) -> None:

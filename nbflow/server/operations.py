@@ -71,7 +71,7 @@ OPERATIONS = {
     "notebooks.run": Operation(ADMIN, "notebook", composites.run_notebook, True),
     "notebooks.create_example": Operation(ADMIN, "", composites.create_example),
     "schedules.list": Operation(ADMIN, "notebook"),
-    "schedules.preview": Operation(VIEWER, "schedule timezone"),
+    "schedules.preview": Operation(VIEWER, "schedule timezone", composites.preview_schedule),
     "schedules.save": Operation(ADMIN, "notebook schedule timezone dag_id? params? settings?"),
     "schedules.remove": Operation(ADMIN, "dag_id"),
     "schedules.follow_rename": Operation(ADMIN, "old new", composites.follow_rename),

@@ -48,7 +48,10 @@ export interface Operations {
   'notebooks.run': [{ notebook: string }, view.Run];
   'notebooks.create_example': [Nothing, string];
   'schedules.list': [{ notebook: string }, view.Schedule[]];
-  'schedules.preview': [{ schedule: string; timezone: string }, view.RunDates[]];
+  'schedules.preview': [
+    { schedule: string; timezone: string },
+    { words: string; runs: view.RunDates[] }
+  ];
   'schedules.save': [
     {
       notebook: string;

@@ -87,7 +87,7 @@ export interface DagSpec {
   tasks?: TaskSpec[];
   params?: Param[];
   preset_params?: Record<string, Json>;
-  schedule?: { text?: string; timezone?: string; catchup?: boolean };
+  schedule?: { ticks?: Json; text?: string; timezone?: string; catchup?: boolean };
   max_active_runs?: number;
   doc?: string;
   warnings?: string[];

@@ -16,7 +16,6 @@ import type { Host, Place } from '../views/host';
 import { DagList } from '../views/list/DagList';
 import { mount, unmount } from '../views/mount';
 import { Empty, Problem } from '../views/parts/Notices';
-import { inWords } from '../views/schedule/cron';
 import { ScheduleDialog } from '../views/schedule/ScheduleDialog';
 import { createNotebook, debugInNotebook, openAt, saveIfOpen } from './documents';
 import { announceFailures } from './failures';
@@ -237,7 +236,6 @@ export class Workbench {
     return {
       transport: { ...project.transport, call },
       role: 'admin',
-      inWords,
       openDag: place => this.openDag(project, place),
       openAdmin: () => this.openPage(project, undefined, <Admin />),
       openFile: (file, at) => reported(() => openAt(documents, project.labPath(file), at)),

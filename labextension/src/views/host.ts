@@ -29,7 +29,6 @@ export interface Host {
   editSchedule?(dag: DagSummary): void;
   debug?(dag: DagDetail, task: TaskRef): Promise<void>;
   createExample?(): Promise<void>;
-  inWords?(schedule: string): string;
   highlight?(python: string, into: HTMLElement): void;
 }
 

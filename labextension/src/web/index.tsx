@@ -12,7 +12,6 @@ import type { Host, Place } from '../views/host';
 import { DagList } from '../views/list/DagList';
 import { mount } from '../views/mount';
 import { Empty } from '../views/parts/Notices';
-import { inWords } from '../views/schedule/cron';
 
 /** The address holds the place, so links can be shared and Back works. */
 function placeInAddress(): Partial<Place> & { admin?: string } {
@@ -60,7 +59,6 @@ const host: Host = {
     connect: () => new WebSocket(url('changes').replace(/^http/, 'ws'))
   }),
   role: role as Role,
-  inWords,
   openDag: goTo,
   openAdmin: () => goTo({ admin: '' })
 };

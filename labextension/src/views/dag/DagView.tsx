@@ -158,7 +158,7 @@ function Header({ dag, onRun }: { dag: DagDetail; onRun(run: Run): void }) {
         {editSchedule && summary.kind === 'notebook' && (
           <button onClick={() => editSchedule(summary)}>Schedule…</button>
         )}
-        {mayAct && summary.schedule && (
+        {mayAct && !!dag.spec.schedule?.ticks && (
           <DialogButton
             label="Backfill…"
             dialog={onClose => <BackfillDialog dag={summary} onClose={onClose} />}

@@ -66,7 +66,7 @@ export function Details({
       <Facts
         title="Schedule"
         facts={[
-          ['Schedule', summary.schedule || 'None'],
+          ['Schedule', summary.schedule],
           ['Status', summary.reason],
           ['Time zone', timezone],
           ['Next runs', dates(dag.next_runs)],

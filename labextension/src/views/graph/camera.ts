@@ -85,7 +85,7 @@ export class Camera {
     );
     const scale = Math.max(least, whole);
     const start = (room: number, length: number) => Math.max(MARGIN, (room - length * scale) / 2);
-    this.move(start(clientWidth, width), start(clientHeight, height), scale);
+    this.move(start(clientWidth, width), Math.min(start(clientHeight, height), 4 * MARGIN), scale);
   }
 
   private pan(x: number, y: number): void {

@@ -8,7 +8,7 @@ import { Dialog, type Closable } from '../parts/Dialog';
 import { Check, Checks, Choice, Input } from '../parts/Fields';
 import { Problem } from '../parts/Notices';
 import { ParamFields } from '../parts/ParamFields';
-import { DAILY, fromCron, inWords, toCron } from './cron';
+import { DAILY, fromCron, toCron } from './cron';
 import { optionsOf, settingsOf } from './settings';
 import { TimingFields } from './TimingFields';
 
@@ -181,9 +181,9 @@ function NextRuns({ schedule, timezone }: { schedule: string; timezone: string }
   if (error) return <Problem text={error} />;
   return (
     <div class="nbf-next" role="status">
-      <strong>{inWords(schedule)}</strong>
+      <strong>{(data ?? previous)?.words.replace(` (${timezone})`, '')}</strong>
       <ol aria-label="Next runs">
-        {(data ?? previous)?.map(({ run_after }) => (
+        {(data ?? previous)?.runs.map(({ run_after }) => (
           <li key={run_after}>{moment(run_after, timezone)}</li>
         ))}
       </ol>

@@ -1,5 +1,3 @@
-import cronstrue from 'cronstrue';
-
 export const REPEATS = {
   minutes: 'Every few minutes',
   hourly: 'Every hour',
@@ -65,16 +63,4 @@ export function fromCron(schedule: string): Timing {
       .map(repeat => ({ ...guess, repeat }))
       .find(each => toCron(each) === schedule) ?? guess
   );
-}
-
-/** Anything that isn't a cron line, such as `@once` or an interval, is in words already. */
-export function inWords(schedule: string): string {
-  // With six fields, libraries disagree about which one holds the seconds.
-  if (![1, 5].includes(schedule.trim().split(/\s+/).length)) return schedule;
-  try {
-    const words = cronstrue.toString(schedule, { use24HourTimeFormat: true });
-    return words.replace(/^At (\d\d:\d\d)$/, 'Every day at $1');
-  } catch {
-    return schedule;
-  }
 }
