@@ -26,6 +26,7 @@ class Ending:
     reason: str = ""
     failure: Failure | None = None
     may_retry: bool = True
+    exited: bool = False  # By `sys.exit(0)`, not by the skip exception.
 
     @classmethod
     def failed(cls, reason: str, may_retry: bool = True) -> "Ending":
@@ -100,7 +101,7 @@ class Attempt:
             self._in_cells = False
         if text := self._log.drain(to_end=True):
             self._write_log(text)
-        return self._ending(self.stopped or death)
+        return self.ending(self.stopped or death)
 
     def on_progress(self, cell: Cell, progress: Progress) -> None:
         self._last = cell, progress
@@ -119,7 +120,8 @@ class Attempt:
         if text := self._log.drain():
             self._write_log(text)
 
-    def _ending(self, cut_short: str | None) -> Ending:
+    def ending(self, cut_short: str | None) -> Ending:
+        """How the last cells ended. `cut_short` says why, if the kernel never finished them."""
         if not self._last:
             return Ending.failed(cut_short) if cut_short else Ending(TaskState.SUCCESS)
         cell, progress = self._last
@@ -132,7 +134,11 @@ class Attempt:
             return Ending(TaskState.SUCCESS)
         if _ends_early(error):
             why = f": {error.text}" if error.text and not error.clean_exit else "."
-            return Ending(TaskState.SKIPPED, f"Cell {number} ended the run early{why}")
+            return Ending(
+                TaskState.SKIPPED,
+                f"Cell {number} ended the run early{why}",
+                exited=error.clean_exit,
+            )
         message = _one_line(error)
         failure = Failure(message, self._executed.traceback(cell), number)
         may_retry = _FINAL.isdisjoint(error.classes)
@@ -146,5 +152,5 @@ def _ends_early(error: Raised) -> bool:
 def _one_line(error: Raised) -> str:
     if "StdinNotImplementedError" in error.classes:
         return "It asks for input, but a run has no keyboard. Make that value a parameter."
-    first = error.text.strip().partition("\n")[0]
-    return f"{error.classes[0]}: {first}" if first else error.classes[0]
+    name, first = error.classes[0], error.text.strip().partition("\n")[0]
+    return first if first.startswith(name) else ": ".join(filter(None, (name, first)))

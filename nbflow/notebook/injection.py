@@ -5,14 +5,17 @@ import keyword
 import math
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Any
 
+from nbflow.authoring import bridge
 from nbflow.model.errors import InputError
-from nbflow.model.params import kind_of
+from nbflow.model.params import Timestamp, kind_of
 from nbflow.notebook.parameters import cell_parameters
 from nbflow.notebook.plan import Cell, Plan
+from nbflow.store import values
 
 
 @dataclass(frozen=True)
@@ -20,26 +23,44 @@ class Expression:
     """Code of nbflow's own that stands for a value with no literal, such as a DataFrame."""
 
     code: str
+    label: str
+
+    def __str__(self) -> str:
+        return self.label
 
 
-def with_parameters(plan: Plan, values: Mapping[str, Any]) -> Plan:
+def passable(given: Mapping[str, Any], run: int, language: str) -> dict[str, Any]:
+    """A Python DAG's parameters. Those that are large, or have no literal, go by way of a file."""
+
+    def passed(value: Any) -> Any:
+        with suppress(TypeError, RecursionError):
+            if language != "python" or len(python_code(value)) <= values.INLINE_CHARACTERS:
+                return value
+        file = values.save(value, bridge.project(), run).file
+        loader = "__import__('nbflow.notebook.kernels.inside', fromlist=['_']).stored_parameter"
+        return Expression(f"{loader}({file!r})", f"<{type(value).__name__}>")
+
+    return {name: passed(value) for name, value in given.items()}
+
+
+def with_parameters(plan: Plan, given: Mapping[str, Any]) -> Plan:
     """Each value follows every cell that gives it a default, so no default can undo it.
 
     As in papermill, one that has none follows the first `parameters` cell, or else comes first.
     """
-    if not values:
+    if not given:
         return plan
     sets = {
-        cell: {param.name for param in cell_parameters(cell, plan.language)} & values.keys()
+        cell: {param.name for param in cell_parameters(cell, plan.language)} & given.keys()
         for cell in plan.cells()
         if cell.is_parameters
     }
-    undeclared = values.keys() - set().union(*sets.values())
+    undeclared = given.keys() - set().union(*sets.values())
     if sets:
         sets[next(iter(sets))] |= undeclared
 
     def injected(index: int, names: set[str]) -> tuple[Cell, ...]:
-        lines = [_assignment(plan.language, name, values[name]) for name in values if name in names]
+        lines = [_assignment(plan.language, name, given[name]) for name in given if name in names]
         code = "\n".join(["# Parameters", *lines, ""])
         return (Cell(index, code, is_injected=True),) if lines else ()
 
@@ -85,11 +106,12 @@ def python_code(value: Any) -> str:
             return f"({items},)" if len(value) == 1 else f"({items})"
         return f"[{items}]" if kind == "list" else f"set([{items}])"
     # `__import__` leaves the notebook's own names alone, whichever of them `datetime` is.
-    if kind == "timestamp":
+    if type(value) is Timestamp:
         return f"__import__('pandas').Timestamp({value.isoformat()!r})"
-    if isinstance(value, date | time):
+    has_named_zone = not isinstance(getattr(value, "tzinfo", None), timezone | None)
+    if type(value) in (date, time, datetime) and not has_named_zone:
         return f"__import__('datetime').{kind}.fromisoformat({value.isoformat()!r})"
-    if isinstance(value, timedelta):
+    if type(value) is timedelta:
         return f"__import__('datetime').timedelta(seconds={value.total_seconds()!r})"
     if kind in ("path", "decimal"):
         maker = "__import__('pathlib').Path" if kind == "path" else "__import__('decimal').Decimal"

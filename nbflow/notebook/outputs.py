@@ -225,6 +225,7 @@ class LogText:
 
     def __init__(self) -> None:
         self._ready: list[str] = []
+        self._mid_line = False
         self._redrawn: dict[str, str] = {}  # The unfinished line of each stream.
 
     def take(self, message: KernelMessage) -> None:
@@ -235,7 +236,9 @@ class LogText:
             if "\r" in rest:
                 ending = "\r" if rest.endswith("\r") else ""
                 self._redrawn[content["name"]], rest = f"\r{last_drawn(rest)}{ending}", ""
-            self._ready.append(last_drawn(lines) + newline + rest)
+            if text := last_drawn(lines) + newline + rest:
+                self._ready.append(text)
+                self._mid_line = not text.endswith("\n")
         elif message.type == "error" and content.get("ename") != "SystemExit":
             self.add_line(plain_text("\n".join(content.get("traceback", ()))))
         elif message.type in ("display_data", "execute_result"):
@@ -244,7 +247,8 @@ class LogText:
                 self.add_line(str(shown["text/plain"]))
 
     def add_line(self, text: str) -> None:
-        self._ready.append(f"{text}\n")
+        self._ready.append("\n" * self._mid_line + f"{text}\n")
+        self._mid_line = False
 
     def drain(self, *, to_end: bool = False) -> str:
         while to_end and self._redrawn:

@@ -92,12 +92,6 @@ def plan_notebook(notebook: Notebook, language: str = "") -> Plan:
     return Plan(code_cells(0, bounds[0]), tuple(tasks), language)
 
 
-def as_one_task(notebook: Notebook, language: str = "") -> Plan:
-    """All cells in order, whatever their task tags say."""
-    plan = plan_notebook(notebook, language)
-    return Plan((), (Task(WHOLE_NOTEBOOK, tuple(plan.cells()), 0),), plan.language)
-
-
 class _Order:
     """Gives each task the fewest edges that make it wait for everything above it."""
 

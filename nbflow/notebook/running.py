@@ -181,7 +181,7 @@ class NotebookRun:
         return Outline(code(self.script.plan.setup), blocks, str(self.script.path.parent))
 
     def _work_below(self, task_id: str) -> tuple[str, ...]:
-        """What an early exit skips. Tasks with a rule of their own, such as a clean-up, follow it."""
+        """What an early exit skips. A task with a rule of its own, such as a clean-up, obeys that."""
         names = list(self._tasks)
         below = names[names.index(task_id) + 1 :]
         return tuple(n for n in below if self._specs[n].trigger_rule is TriggerRule.ALL_SUCCESS)
@@ -201,4 +201,4 @@ def _as_json(value: Any, keep_types: bool) -> Json:
     try:
         return to_json(value, keep_types=keep_types)
     except ValueError:
-        return getattr(value, "label", None) or str(value)
+        return str(value)

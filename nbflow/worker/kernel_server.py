@@ -46,7 +46,7 @@ def become_kernel(launch: Json) -> None:
 
 
 def _import_without_debugger() -> None:
-    """Nobody attaches JupyterLab's debugger to a run, and importing it takes a tenth of a second."""
+    """Nobody attaches JupyterLab's debugger to a run, and importing it is slow."""
     sys.modules["debugpy"] = None  # type: ignore[assignment]
     try:
         with suppress(ImportError):

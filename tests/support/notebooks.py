@@ -4,6 +4,8 @@ import json
 import re
 import textwrap
 
+import psutil
+
 
 def cell(text, index=0):
     """`[task:a, retries:1] x = 1` is a tagged code cell, and `[md] # Title` a Markdown one."""
@@ -40,3 +42,18 @@ def printed(executed):
     """All the printed text of an executed notebook."""
     outputs = (output for cell in executed["cells"] for output in cell.get("outputs", ()))
     return "".join("".join(output.get("text", "")) for output in outputs)
+
+
+def executed(project, run=1, name="", map_index=-1):
+    return json.loads(project.notebook_path(run, name, map_index).read_bytes())
+
+
+def log_of(project, task_id, run=1, try_number=1):
+    return project.log_path(run, task_id, -1, try_number).read_bytes().decode()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

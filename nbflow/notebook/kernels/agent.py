@@ -18,10 +18,14 @@ import select
 import sys
 import time
 import traceback
+import warnings
 from contextlib import suppress
+from functools import wraps
+from subprocess import CalledProcessError
 from typing import Any
 
 PLAIN_CHARACTERS = 64_000
+QUIET_SCRIPT = "--no-raise-error"
 
 
 class Agent:
@@ -35,12 +39,14 @@ class Agent:
         self.notes: list[str] = []
         self.seen: dict[str, str] = {}
         self.held: dict[str, Any] = {}
+        self.watches_scripts = False
         self.pid = os.getpid()
 
     def install(self) -> None:
         self.kernel.shell_handlers["nbflow_request"] = self.handle
         self.shell.events.register("post_run_cell", self.remember_error)
         self.shell.ask_exit = self.exit
+        warnings.filterwarnings("ignore", "To exit: use")
         self.watch_commands()
         self.kernel.iopub_thread.schedule(self.drop_no_output)
 
@@ -72,6 +78,8 @@ class Agent:
             self.kernel.set_parent(ident, {**request, "header": own})
             self.report(position=position)
             self.error, self.notes = None, []
+            if QUIET_SCRIPT in code and not self.watches_scripts:
+                self.watch_scripts()
             self.kernel.execution_count += 1
             reply = await self.kernel.do_execute(code, False, True, {}, False)
             self.flush()
@@ -117,6 +125,23 @@ class Agent:
 
         zmqshell.system = system
 
+    def watch_scripts(self) -> None:
+        """Notes the status that `%%bash --no-raise-error` keeps to itself."""
+        scripts: Any = importlib.import_module("IPython.core.magics.script").ScriptMagics
+        run_script = scripts.shebang
+
+        @wraps(run_script)
+        def shebang(magics: Any, line: str, cell: str) -> Any:
+            __tracebackhide__ = True
+            try:
+                return run_script(magics, line.replace(QUIET_SCRIPT, ""), cell)
+            except CalledProcessError as error:
+                if QUIET_SCRIPT not in line:
+                    raise
+                self.notes.append(f"its script exited with status {error.returncode}")
+
+        scripts.shebang, self.watches_scripts = shebang, True
+
     def drop_no_output(self) -> None:
         import zmq
 
@@ -161,15 +186,17 @@ class Agent:
 
     def wind_up(self) -> None:
         """What a clean exit does for the user's code, without the slow closing of sockets."""
-        atexit.unregister(self.kernel.parent.close)
-        atexit.unregister(self.shell.atexit_operations)
+        app, shell = self.kernel.parent, self.shell
+        for handler in (app.close, self.kernel.iopub_thread.stop, shell.atexit_operations):
+            atexit.unregister(handler)
         atexit._run_exitfuncs()
         for each in gc.get_objects():
             if issubclass(type(each), io.IOBase) and is_users_file(each):
                 with suppress(Exception):
                     each.flush()
         # Releasing the variables closes archives and writers that were left open.
-        self.shell.reset(new_session=False)
+        shell.user_ns.get("Out", {}).clear()
+        shell.user_ns.clear()
         gc.collect()
 
 

@@ -48,5 +48,5 @@ def enter(run: Json, task: Json, params: dict[str, Json]) -> None:
     scope.context_maker = context
 
 
-def stored_parameter(stored: Json) -> Any:
-    return values.load(msgspec.convert(stored, StoredValue), bridge.project())
+def stored_parameter(file: str) -> Any:
+    return values.load(StoredValue(file=file), bridge.project())

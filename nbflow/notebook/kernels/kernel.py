@@ -168,7 +168,9 @@ class Kernel:
             self._cells[request] = cell
             reply, error = self._reply_to(request), None
             if reply.get("status") != "ok":
-                error = Raised((reply.get("ename") or "Error",), str(reply.get("evalue", "")))
+                name = str(reply.get("ename") or "error")
+                name = name.capitalize() if name.isupper() else name  # R says ERROR.
+                error = Raised((name,), str(reply.get("evalue", "")))
             count = reply.get("execution_count") or 0
             self.listener.on_progress(cell, Progress(position, time.time(), count, error))
             if error and not cell.may_raise:
