@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nbflow.client.variables import Variables
     from nbflow.client.views import CheckReport, RunResult, RunView, Trial
     from nbflow.client.watching import Watcher
+    from nbflow.model.masking import Masker
     from nbflow.model.spec import DagSpec
     from nbflow.store.database import Database
     from nbflow.store.signals import Listener
@@ -112,6 +113,12 @@ class Client:
     def listen(self) -> Listener:
         """Hears of changes, by the topics in `nbflow.store.signals`. This starts a project."""
         return self.database.listen()
+
+    def masker(self) -> Masker:
+        """Hides the project's secrets in text that doesn't come from a view."""
+        from nbflow.store import secrets
+
+        return secrets.masker(self.database)
 
     def check(self, paths: Sequence[Target] = ()) -> CheckReport:
         """Loads files and folders, by default dags/. No task runs, and nothing is recorded."""

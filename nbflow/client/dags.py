@@ -91,6 +91,21 @@ class Dags:
             dags.register(look.db, dag, utcnow())
         return dag.spec.dag_id
 
+    def scheduled(self, target: sources.Target) -> str:
+        """Like `discover`, but a notebook stands for its schedule, if it has just one."""
+        from nbflow.scheduler import catalog
+
+        if path := sources.file_named(target):
+            catalog.refresh(self._database)
+            file = self._project.relative(path)
+            found = [d.dag_id for d in self.list(0) if d.in_folder and d.source_file == file]
+            if len(found) > 1:
+                raise InputError(
+                    f"{file} gives several DAGs: {', '.join(found)}. Name one of them."
+                )
+            target = found[0] if found else target
+        return self.discover(target)
+
     def of_file(self, path: sources.Target) -> builtins.list[str]:
         """The recorded DAGs that this file defines, or whose notebook it is."""
         if not self._database.exists():

@@ -1,1 +1,1 @@
-"""Magics and widgets."""
+"""`%load_ext nbflow`: the `%%task` and `%nbflow` magics, and widgets."""

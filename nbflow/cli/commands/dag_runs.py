@@ -172,7 +172,8 @@ def backfill(
     rerun: Literal["none", "failed", "all"] = (
         "all" if reset_dagruns else "failed" if rerun_failed_tasks else "none"
     )
-    period = client().dags.discover(dag_id, subdir), first, last, rerun
+    dag_id = client().dags.discover(dag_id, subdir) if subdir else client().dags.scheduled(dag_id)
+    period = dag_id, first, last, rerun
     choices["params"] = dict(params)
     steps = client().runs.backfill(*period, preview=True, **choices)
     if dry_run:
