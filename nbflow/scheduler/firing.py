@@ -58,7 +58,7 @@ def fire(db: sa.Connection, seen: DagRecord, now: datetime) -> Fired:
 
 
 def _after_clock_change(db: sa.Connection, dag: DagRecord, now: datetime) -> DagRecord:
-    """A clock that was ahead must not stall the schedule. Ticks that ran are known by their runs."""
+    """A clock that was ahead must not stall the schedule. Ticks that ran have their runs."""
     last_tick = rewound(dag.outline.schedule, dag.last_tick, now)
     if last_tick != dag.last_tick:
         dags.forget_missed_after(db, dag.dag_id, now)

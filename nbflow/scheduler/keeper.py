@@ -1,12 +1,13 @@
 """Keeps one driver alive. It has a session of its own, so its tasks outlive the scheduler."""
 
+import asyncio
 import logging
 import os
 import signal
 import time
-from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -24,8 +25,9 @@ _PAUSE_SECONDS = 10
 class Keeper:
     """A lease names this host's driver. Any other is draining, or is told to."""
 
-    def __init__(self, leadership: Leadership, loop: AbstractEventLoop, wake: Callable[[], None]):
-        self._leadership, self._loop, self._wake = leadership, loop, wake
+    def __init__(self, leadership: Leadership, log_file: Path, wake: Callable[[], None]) -> None:
+        self._leadership, self._log, self._wake = leadership, str(log_file), wake
+        self._loop = asyncio.get_running_loop()
         self._lease = f"driver@{leadership.me.host}"
         self._driver: psutil.Process | None = None
         self._exit_watch: int | None = None
@@ -79,8 +81,12 @@ class Keeper:
 
     def _start(self) -> int:
         command = module_command("nbflow.scheduler.driver_main")
-        no_input = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
-        pid = os.posix_spawn(command[0], command, os.environ, file_actions=[no_input], setsid=True)
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ]
+        pid = os.posix_spawn(command[0], command, os.environ, file_actions=streams, setsid=True)
         log.info("Started a driver (process %d)", pid)
         self._failures += 1  # Until it registers.
         return pid

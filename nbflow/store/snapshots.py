@@ -1,4 +1,4 @@
-"""Whole databases, copied row by row between SQLite and PostgreSQL, in whatever format they have."""
+"""Whole databases, copied between SQLite and PostgreSQL."""
 
 import os
 import sqlite3

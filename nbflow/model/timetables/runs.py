@@ -14,6 +14,8 @@ from nbflow.model.schedule import Continuous, Cron, Dating, Every, Listed, Once,
 from nbflow.model.timetables.series import FIRST, INSTANT, NEVER, Series, series_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SAMPLE = 5_000
+_HOPELESS = 2 * BACKFILL_RUNS / _SAMPLE
 
 
 def next_run(
@@ -70,13 +72,17 @@ def runs_between(schedule: Schedule, start: datetime, end: datetime) -> list[Run
     match schedule.ticks:
         case Cron() | Every():
             runs = takewhile(lambda run: _date(run) <= end, _runs_dated_from(schedule, start))
-            found = list(islice(runs, BACKFILL_RUNS + 1))
+            found = list(islice(runs, _SAMPLE))
+            # Far too many are refused by their pace, without the seconds that listing them takes.
+            if len(found) == _SAMPLE and (end - start) / (_date(found[-1]) - start) > _HOPELESS:
+                raise _too_many()
+            found += islice(runs, BACKFILL_RUNS)
         case Listed(runs=listed):
             found = [run for run in listed if start <= _date(run) <= end]
         case _:
             found = [_instant(start)]
     if len(found) > BACKFILL_RUNS:
-        raise InputError(f"That is more than {BACKFILL_RUNS:,} runs. Backfill a shorter period.")
+        raise _too_many()
     return found
 
 
@@ -87,16 +93,17 @@ def missed_runs(
     active_since: datetime | None = None,
     limit: int = 1_000,
 ) -> list[RunDates]:
-    """The runs passed over between `last` and `chosen`, oldest first: the latest `limit` of them."""
+    """The latest `limit` runs passed over between `last` and `chosen`, oldest first."""
     floor = max(last.run_after if last else FIRST, active_since or FIRST)
 
     def counts(run: RunDates) -> bool:
         return run.run_after > floor and _after_start(schedule, run)
 
+    earlier: Iterator[RunDates]
     if isinstance(schedule.ticks, Listed):
         earlier = (run for run in schedule.ticks.runs[::-1] if run.run_after < chosen.run_after)
     elif isinstance(schedule.ticks, Cron | Every):
-        earlier = (run for run in _runs_before(schedule, chosen.run_after))
+        earlier = _runs_before(schedule, chosen.run_after)
     else:
         return []
     return list(islice(takewhile(counts, earlier), limit))[::-1]
@@ -112,6 +119,10 @@ def rewound(schedule: Schedule, last: RunDates | None, now: datetime) -> RunDate
     return _run_at(schedule, series, series.at_or_before(now))
 
 
+def _too_many() -> InputError:
+    return InputError(f"That is more than {BACKFILL_RUNS:,} runs. Backfill a shorter period.")
+
+
 def _runs_from(
     schedule: Schedule, last: RunDates | None, now: datetime, active_since: datetime | None
 ) -> Iterator[RunDates]:
@@ -122,11 +133,12 @@ def _runs_from(
 def _runs_dated_from(schedule: Schedule, start: datetime) -> Iterator[RunDates]:
     series = series_of(schedule, schedule.start_date if schedule.dating is Dating.TICK else start)
     tick = series.at_or_after(start + timedelta(seconds=schedule.lookback))
+    previous = series.before(tick)
     if schedule.dating is Dating.INTERVAL:
-        tick = series.after(tick)
+        previous, tick = tick, series.after(tick)
     while tick < NEVER:
-        yield _run_at(schedule, series, tick)
-        tick = series.after(tick)
+        yield _run_at(schedule, series, tick, previous)
+        previous, tick = tick, series.after(tick)
 
 
 def _runs_before(schedule: Schedule, tick: datetime) -> Iterator[RunDates]:
@@ -206,11 +218,13 @@ def _next_listed(
     return runs[0] if runs else None
 
 
-def _run_at(schedule: Schedule, series: Series, tick: datetime) -> RunDates:
+def _run_at(
+    schedule: Schedule, series: Series, tick: datetime, previous: datetime | None = None
+) -> RunDates:
     if schedule.dating is Dating.TRIGGER:
         start = tick - timedelta(seconds=schedule.lookback)
     else:
-        start = series.before(tick)
+        start = previous or series.before(tick)
     return RunDates(tick, tick if schedule.dating is Dating.TICK else start, start, tick)
 
 

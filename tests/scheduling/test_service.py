@@ -1,0 +1,198 @@
+"""The scheduler as a real process."""
+
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import pairwise
+
+import psutil
+import pytest
+
+from nbflow.scheduler import daemon
+from nbflow.store import dag_files, dags, variables
+from tests.support.commands import write
+from tests.support.notebooks import write_notebook
+from tests.support.servers import wait_for
+
+EVERY_SECOND = """
+    from nbflow import DAG, EmptyOperator
+    with DAG("a", schedule="1s", catchup={catchup}):
+        EmptyOperator(task_id="t")
+"""
+
+
+def gaps(runs):
+    return {later.logical_date - run.logical_date for run, later in pairwise(runs)}
+
+
+def test_two_starts_at_once_give_one_detached_scheduler_and_stop_leaves_nothing(live):
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(daemon.start, [live.database] * 2)
+    assert first.enabled and [p.pid for p in first.schedulers] == [p.pid for p in second.schedulers]
+    assert psutil.Process() not in psutil.Process(first.schedulers[0].pid).parents()
+    live.driver_pid()
+
+    stopped = daemon.stop(live.database)
+
+    assert not stopped.running and not stopped.enabled
+    wait_for(lambda: not live.processes(), "every process to end")
+
+
+def test_broken_and_hanging_files_harm_no_other(live, monkeypatch):
+    monkeypatch.setenv("NBFLOW_LOAD_TIMEOUT", "600")
+    for name, code in {
+        "hangs": "time.sleep(600)",
+        "raises": "1 / 0",
+        "exits": "sys.exit(3)",
+    }.items():
+        write(live.project.dags / f"_{name}.py", f"import sys, time, nbflow\n{code}")
+    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=False))
+    live.start()
+    live.unpause()
+
+    def errors():
+        with live.database.read() as db:
+            return {error.file for error in dag_files.errors(db)}
+
+    wait_for(lambda: len(live.runs(state="success")) >= 2, "two runs")
+    wait_for(lambda: errors() == {"dags/_raises.py", "dags/_exits.py"}, "the errors")
+    write(live.project.dags / "_hangs.py", "from nbflow import DAG\nDAG('mended')")
+    assert live.dag("mended").paused
+
+
+def test_it_follows_files_their_inputs_variables_and_settings(live, monkeypatch):
+    monkeypatch.setenv("NBFLOW_LOAD_TIMEOUT", "600")
+    scheduler = live.start()
+    title = write(live.project.root / "config/title.txt", "one")
+    write(
+        live.project.dags / "new/a.py",
+        """
+        from nbflow import DAG, Variable
+        DAG("a", description=open("config/title.txt").read() + Variable.get("suffix", ""))
+        """,
+    )
+    live.dag(where=lambda dag: dag.outline.description == "one")
+    title.write_text("two")
+    live.dag(where=lambda dag: dag.outline.description == "two")
+    variables.put(live.database, variables.VariableRecord("suffix", "!"))
+    live.dag(where=lambda dag: dag.outline.description == "two!")
+    shutil.rmtree(live.project.dags)
+    assert "is gone" in live.dag(where=lambda dag: not dag.in_folder).problem
+    write_notebook(live.project.dags / "b.ipynb", "x = 1")
+    live.dag("b")
+
+    driver = live.driver_pid()
+    write(live.project.root / "nbflow.toml", "paralelism = 3")
+    wait_for(lambda: "Did you mean 'parallelism'" in live.log(), "the refusal")
+    write(live.project.root / "nbflow.toml", "parallelism = 3")
+    wait_for(lambda: live.driver_pid() != driver, "a new driver")
+    assert live.scheduler_pids() == [scheduler.pid]
+
+
+def test_an_upgrade_restarts_it_on_the_new_code(live, tmp_path, monkeypatch):
+    installed = tmp_path / "installed/nbflow"
+    source = os.path.dirname(os.path.dirname(daemon.__file__))
+    shutil.copytree(source, installed, ignore=shutil.ignore_patterns("labextension", "static"))
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    live.start()
+    live.driver_pid()
+
+    write(installed / "version.py", '__version__ = "99.0"')
+
+    def versions():
+        status = daemon.status(live.database)
+        return [each.version for each in (*status.schedulers, *status.drivers)]
+
+    wait_for(lambda: versions() == ["99.0", "99.0"], "a new scheduler and driver")
+
+
+def test_a_standby_takes_over_from_a_frozen_or_killed_leader_with_one_run_a_tick(live):
+    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=True))
+    first, second = live.start(), live.start()
+    live.unpause()
+
+    def two_more_runs():
+        before = len(live.runs(state="success"))
+        wait_for(lambda: len(live.runs(state="success")) >= before + 2, "two more runs")
+
+    two_more_runs()
+    with live.database.write():  # So that it isn't frozen while it holds SQLite's lock.
+        first.send_signal(signal.SIGSTOP)
+    wait_for(lambda: live.scheduler_pids()[0] == second.pid, "the takeover")
+    first.send_signal(signal.SIGCONT)
+    two_more_runs()
+    assert live.scheduler_pids() == [second.pid, first.pid]
+    second.kill()
+    two_more_runs()
+
+    assert gaps(live.runs()) == {timedelta(seconds=1)}
+    assert len(daemon.status(live.database).drivers) == 1
+
+
+def test_after_downtime_only_the_latest_tick_runs(live):
+    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=False))
+    live.start()
+    live.unpause()
+    wait_for(live.runs, "a run")
+    live.kill_everything()
+    last = live.runs()[-1].logical_date
+    wait_for(lambda: daemon.utcnow() > last + timedelta(seconds=3), "three ticks")
+
+    live.start()
+
+    late = wait_for(lambda: [run for run in live.runs() if run.logical_date > last], "a run")[0]
+    with live.database.read() as db:
+        missed = [
+            run for run in dags.missed(db, "a") if last < run.logical_date < late.logical_date
+        ]
+    assert len(missed) == (late.logical_date - last).total_seconds() - 1 >= 2
+
+
+def test_an_overlapping_notebook_run_waits_and_says_why(live):
+    cell = "from steps import step; step('slow')"
+    write_notebook(live.project.dags / "a.ipynb", cell, schedule="1s")
+    live.hold("slow")
+    live.start()
+    live.unpause()
+    live.started("slow")
+
+    live.dag(where=lambda dag: "is due" in dag.reason)
+    wait_for(lambda: "max_active_runs is 1" in live.runs()[-1].reason, "the reason")
+    assert [run.state for run in live.runs()] == ["running", "queued"]
+    live.release("slow")
+    wait_for(lambda: len(live.runs(state="success")) >= 2, "both runs")
+
+
+@pytest.mark.parametrize("fate", ["moved", "deleted"])
+def test_it_ends_when_its_project_goes(live, tmp_path, fate):
+    scheduler = live.start()
+    live.driver_pid()
+    if fate == "moved":
+        live.project.root.rename(tmp_path / "elsewhere")
+    else:
+        shutil.rmtree(live.project.root)
+    assert scheduler.wait(60) == 0
+    wait_for(lambda: not live.processes(), "every process to end")
+    assert not live.project.root.exists()
+
+
+def test_it_survives_a_restart_of_postgresql(project, postgres_server, postgres_url, request):
+    request.getfixturevalue("monkeypatch").setenv("NBFLOW_DATABASE_URL", postgres_url)
+    live = request.getfixturevalue("live")
+    write(project.dags / "a.py", EVERY_SECOND.format(catchup=True))
+    scheduler = live.start()
+    live.unpause()
+    wait_for(lambda: live.runs(state="success"), "a run")
+
+    postgres_server.stop()
+    try:
+        wait_for(lambda: "Trying again" in live.log(), "the complaint")
+    finally:
+        postgres_server.start()
+
+    before = len(live.runs())
+    wait_for(lambda: len(live.runs(state="success")) > before + 2, "more runs")
+    assert gaps(live.runs()) == {timedelta(seconds=1)}
+    assert scheduler.poll() is None and not live.runs(state="failed")

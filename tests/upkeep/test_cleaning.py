@@ -1,0 +1,97 @@
+from datetime import timedelta
+
+import pytest
+
+from nbflow.model.timetables import parse_moment
+from nbflow.scheduler.upkeep import checkpoints, cleaning
+from nbflow.scheduler.upkeep.usage import disk_use, run_folders
+from nbflow.store import tables
+from nbflow.store.database import Database
+from tests.support.commands import nbflow
+from tests.support.history import add_run, define, runs_of, spec_of
+
+FILES = {"checkpoints/a": 1_000, "logs/a.log": 10, "values/v": 100, "output.ipynb": 1}
+
+
+def day(number):
+    return parse_moment("2024-01-01") + timedelta(number)
+
+
+def with_checkpoints(project):
+    return sorted(
+        r for r in run_folders(project) if (project.run_folder(r) / "checkpoints").exists()
+    )
+
+
+def test_old_checkpoints_go_and_what_a_resume_needs_stays(database, project):
+    rare = add_run(database, day(0), "rare", files=FILES)
+    failed = add_run(database, day(0), state="failed", files=FILES)
+    running = add_run(database, day(1), state="running", files=FILES)
+    good = [add_run(database, day(number), files=FILES) for number in range(2, 17)]
+
+    assert checkpoints.prune(database, day(16)) == 4_000
+    assert with_checkpoints(project) == [rare, failed, running, *good[-11:]]
+
+    good.append(add_run(database, day(17), files=FILES))
+    checkpoints.prune(database, day(17))
+    assert with_checkpoints(project) == [rare, failed, running, *good[-11:]]
+    use = disk_use(database)
+    assert (use.checkpoints, use.logs, use.values, use.notebooks) == (14_000, 190, 1_900, 19)
+    assert len(runs_of(database)) == 19
+
+
+@pytest.mark.parametrize(("megabytes", "kept"), [("0.0025", [3, 4, 5]), ("0", [5])])
+def test_the_budget_bounds_older_checkpoints(project, monkeypatch, megabytes, kept):
+    monkeypatch.setenv("NBFLOW_CHECKPOINT_BUDGET_MB", megabytes)
+    database = Database(project)
+    for number in range(5):
+        add_run(database, day(number), files=FILES)
+    checkpoints.prune(database, day(5))
+    assert with_checkpoints(project) == kept
+
+
+def test_only_a_retention_setting_expires_runs(database, project):
+    define(database, spec_of("brief", keep_days=3), day(0))
+    for number in range(6):
+        for dag_id in ("brief", "kept"):
+            add_run(database, day(number), dag_id, files=FILES)
+
+    assert cleaning.apply_retention(database, day(6)) == cleaning.Cleaned(3, 3_333)
+    cleaning.apply_retention(database, day(600))
+
+    assert [run.logical_date for run in runs_of(database, "brief")] == [day(5)]
+    assert len(runs_of(database, "kept")) == 6
+    assert sorted(run_folders(project)) == sorted(run.id for run in runs_of(database))
+
+
+def test_clean_frees_rows_versions_and_files_in_batches(database, project, monkeypatch):
+    monkeypatch.setattr(cleaning, "_BATCH", 4)
+    running = add_run(database, day(0), state="running")
+    *_, recent, latest = [add_run(database, day(n), files=FILES) for n in range(1, 13)]
+
+    assert cleaning.clean(database, day(11)) == cleaning.Cleaned(10, 11_110)
+
+    assert [run.id for run in runs_of(database)] == [running, recent, latest]
+    assert sorted(run_folders(project)) == [recent, latest]
+    with database.read() as db:
+        assert len(db.execute(tables.sources.select()).all()) == 3
+
+
+def test_the_clean_command_deletes_nothing_unasked(project):
+    database = Database(project)
+    for number in range(3):
+        add_run(database, day(number))
+    assert "a unit" in nbflow("db", "clean", "--older-than", "30", "-y", expect=2).stderr
+    assert "2 runs" in nbflow("db", "clean", "--older-than", "30d", "--dry-run").stdout
+    nbflow("db", "clean", "--older-than", "30d", input="", expect=2)
+    assert len(runs_of(database)) == 3
+    nbflow("db", "clean", "--clean-before-timestamp", "2024-01-01 23:00Z", "--skip-archive", "-y")
+    assert len(runs_of(database)) == 2
+
+
+def test_a_long_history_is_sampled(project):
+    for run in range(1, 451):
+        (project.run_folder(run) / "logs").mkdir(parents=True)
+        (project.run_folder(run) / "logs/a.log").write_bytes(bytes(10))
+    use = disk_use(Database(project))
+    assert str(use).startswith("about 4.5 kB (logs 4.5 kB); ")
