@@ -63,6 +63,10 @@ def preview_schedule(site: Site, schedule: str, timezone: str) -> dict[str, Any]
     return {"words": describe(Schedule(parse_ticks(schedule), timezone=timezone)), "runs": runs}
 
 
+def remove_schedule(site: Site, dag_id: str) -> str:
+    return site.client.schedules.remove(dag_id)
+
+
 def follow_rename(site: Site, old: str, new: str) -> None:
     try:
         paths = site.path(old), site.path(new)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeVar
 
 from tornado.web import RequestHandler
@@ -33,6 +34,12 @@ async def answer(handler: RequestHandler, work: Callable[[], bytes]) -> None:
     except NbflowError as error:
         handler.set_status(status_of(error))
         body = json.dumps({"message": str(error)}).encode()
+    except Exception as error:
+        # Its text may hold a secret, so only the server's own log gets it.
+        handler.log_exception(type(error), error, error.__traceback__)
+        handler.set_status(HTTPStatus.INTERNAL_SERVER_ERROR)
+        message = f"nbflow met an unexpected {type(error).__name__}. The server's log has more."
+        body = json.dumps({"message": message}).encode()
     handler.set_header("Content-Type", "application/json")
     handler.set_header("Cache-Control", "no-store")
     handler.finish(body)

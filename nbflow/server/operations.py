@@ -73,7 +73,7 @@ OPERATIONS = {
     "schedules.list": Operation(ADMIN, "notebook"),
     "schedules.preview": Operation(VIEWER, "schedule timezone", composites.preview_schedule),
     "schedules.save": Operation(ADMIN, "notebook schedule timezone dag_id? params? settings?"),
-    "schedules.remove": Operation(ADMIN, "dag_id"),
+    "schedules.remove": Operation(ADMIN, "dag_id", composites.remove_schedule),
     "schedules.follow_rename": Operation(ADMIN, "old new", composites.follow_rename),
     "scheduler.status": Operation(VIEWER),
     "scheduler.start": Operation(ADMIN),

@@ -63,8 +63,7 @@ export async function debugInNotebook(
 ): Promise<void> {
   const quoted = (word: string) =>
     /^[\w.:+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`).replace(/\s/g, ' ')}'`;
-  const index = (task.map_index ?? -1) < 0 ? '' : ` --map-index ${task.map_index}`;
-  const magic = `%nbflow debug ${quoted(task.dag_id)} --run ${quoted(task.run_id)} --task ${quoted(task.task_id)}${index}`;
+  const magic = `%nbflow debug ${quoted(task.dag_id)} --run ${quoted(task.run_id)} --task ${quoted(task.task_id)}`;
   const cell = {
     cell_type: 'code',
     id: 'debug',

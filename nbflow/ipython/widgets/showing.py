@@ -123,7 +123,10 @@ def _view_bundle(
             )
             still = stills.of_log(task.task_id, log)
         else:
-            still = stills.of_xcoms(dag_id, client.tasks.xcoms(dag_id, run_id, task_id))
+            xcoms = client.tasks.xcoms(dag_id, run_id, task_id)
+            still = stills.of_xcoms(dag_id, xcoms)
+            if xcoms and all(each.task_id != task.task_id for each in xcoms):
+                task = client.tasks.get(dag_id, run_id, xcoms[-1].task_id)
         place |= {"task_id": task.task_id, "task_tab": view}
     return _over(still, _live(client, place={key: value for key, value in place.items() if value}))
 

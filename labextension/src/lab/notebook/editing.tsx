@@ -17,7 +17,9 @@ const PLAIN = { after: null, retries: '', timeout: '' };
 
 /** One step, for Lab's Undo Cell Operation. */
 function change(outline: LiveOutline, edit: () => void): void {
-  outline.panel.model!.sharedModel.transact(edit);
+  const notebook = outline.panel.model!.sharedModel;
+  (notebook as { undoManager?: { stopCapturing(): void } }).undoManager?.stopCapturing();
+  notebook.transact(edit);
   void outline.refresh();
 }
 

@@ -116,10 +116,17 @@ function Form({
       <div class="nbf-halves">
         <div class="nbf-columns">
           {children}
-          {!saved && schedules.length > 0 && <Input label="Name" required {...bindWhen('name')} />}
           <TimingFields {...bindWhen('timing')} />
           <Input label="Time zone" required suggestions={ZONES} {...bindWhen('timezone')} />
           <Input label="Retries of a failed task" type="number" min={0} {...bind('retries')} />
+          {!saved && (
+            <Input
+              label="Name"
+              required={schedules.length > 0}
+              placeholder={schedules.length ? '' : outline.spec?.dag_id}
+              {...bindWhen('name')}
+            />
+          )}
         </div>
         <NextRuns schedule={useSettled(schedule)} timezone={useSettled(timezone)} />
       </div>

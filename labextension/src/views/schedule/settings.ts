@@ -35,7 +35,7 @@ export function optionsOf(settings: Settings): Options {
   };
 }
 
-/** The file's keys, but for its schedule and zone. Null leaves a key out. */
+/** The keys that the user changed, with null for one to remove, and all of the parameters. */
 export function settingsOf(
   options: Options,
   saved: Settings
@@ -54,8 +54,7 @@ export function settingsOf(
   const changed = (Object.keys(others) as (keyof typeof others)[]).filter(
     key => String(options[key]) !== String(before[key])
   );
-  const settings = { ...saved, ...Object.fromEntries(changed.map(key => [key, typed[key]])) };
-  for (const key of ['schedule', 'timezone', 'params']) delete settings[key];
+  const settings = Object.fromEntries(changed.map(key => [key, typed[key]]));
   const kept = (name: string) =>
     params[name] === before.params[name] ? (saved.params as Settings)[name] : params[name];
   return {

@@ -144,7 +144,7 @@ function Actions({
   return (
     <>
       <div class="nbf-bar">
-        {debug && spec?.notebook !== undefined && task.failure && (
+        {debug && spec?.notebook !== undefined && task.failure && task.map_index < 0 && (
           <button
             class="nbf-primary"
             disabled={action.busy}
