@@ -32,6 +32,7 @@ SECTIONS = {
         "stop": "scheduler:stop",
         "status": "scheduler:status",
         "scheduler": "scheduler:scheduler",
+        "celery": "celery:celery",
         "service": "service:service",
         "doctor": "doctor:doctor",
     },

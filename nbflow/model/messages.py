@@ -60,6 +60,7 @@ class Outcome(Record, tag=True):
     wake_at: datetime | None = None
     asset_events: tuple[AssetEvent, ...] = ()  # The supervisor adds any other declared outlet.
     died: bool = False  # Set by the supervisor: the process ended without a word.
+    retry_at_once: bool = False  # The fault was nbflow's or a machine's, not the task's.
 
 
 class Output(Record, tag=True):
@@ -73,6 +74,13 @@ class Idle(Record, tag=True):
     """A poking sensor gives up its slots, so that what it waits for can run."""
 
     job: int
+
+
+class Waiting(Record):
+    """Why a job that was handed to another machine has not begun. Empty once it has."""
+
+    job: int
+    reason: str
 
 
 class Call(Record, tag=True):

@@ -103,6 +103,7 @@ class TaskDetail(Record):
     skips: tuple[str, ...] = ()  # Tasks that this one, a branch or an early exit, skipped.
     deferral: Deferral | None = None
     reschedules: int = 0
+    resumptions: int = 0  # After reschedules and deferrals.
     rendered: dict[str, Json] = {}
     notes: tuple[str, ...] = ()  # Such as a shell command's exit status.
     checkpoint_seconds: float | None = None

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from nbflow.model.messages import Idle, Job, JobKind, Outcome
+from nbflow.model.messages import Idle, Job, JobKind, Waiting
 from nbflow.model.records import AssetEvent, RunRecord, TaskKey, TaskRecord, XComRecord
 from nbflow.model.services import XComQuery
 from nbflow.model.spec import PinnedDag
@@ -18,6 +18,7 @@ from nbflow.scheduler.rules.graph import Graph
 from nbflow.scheduler.rules.queue import Lane
 from nbflow.scheduler.rules.run import RunRules
 from nbflow.store import assets, runs, signals, tasks, xcoms
+from nbflow.worker.executor import Progress
 
 _RUN_FIELDS = ("state", "reason", "ended_at", "owner", "cancel")
 _TASK_JOBS = (JobKind.EXECUTE, JobKind.WATCH)
@@ -54,8 +55,8 @@ class DrivenRun:
     dag: PinnedDag
     graph: Graph
 
-    def __init__(self, run: int, owner: str, facts: StoreFacts) -> None:
-        self.id, self._owner, self._facts = run, owner, facts
+    def __init__(self, run: int, owner: str, facts: StoreFacts, is_remote: bool) -> None:
+        self.id, self._owner, self._facts, self._is_remote = run, owner, facts, is_remote
         self.rules: RunRules | None = None  # None until read, and once it is no longer ours.
         self.stored: RunRecord | None = None
         self.jobs = Jobs()
@@ -83,10 +84,14 @@ class DrivenRun:
     def roll_back(self) -> None:
         self.is_open, self.jobs, self.rules = False, self._before, None
 
-    def hear(self, report: Outcome | Idle, now: datetime) -> None:
+    def hear(self, report: Progress, now: datetime) -> None:
         job, rules = self.jobs.live[report.job], self.rules
         task = rules.board.get(job.task.key) if rules and job.task else None
         counts = job.kind in _TASK_JOBS and job.id not in self.jobs.stopping
+        if isinstance(report, Waiting):
+            if rules and task and counts:
+                rules.board.put(replace(task, reason=report.reason))
+            return
         if job.id in self.jobs.holding:
             self.jobs.holding.discard(job.id)
             self._effects.topics.add(signals.SLOTS)
@@ -122,8 +127,10 @@ class DrivenRun:
 
     def start(self, lane: Lane, now: datetime) -> None:
         assert self.rules
-        task = self.rules.start(lane, now)
-        spec = self.rules.graph.tasks[task.task_id]
+        self._execute(self.rules.start(lane, now))
+
+    def _execute(self, task: TaskRecord) -> None:
+        spec = self.graph.tasks[task.task_id]
         job = self._send(JobKind.EXECUTE, task, will_retry=attempts.will_retry(task, spec))
         self.jobs.holding.add(job.id)
         self.jobs.closed_notebooks.discard((spec.notebook or "", task.map_index))
@@ -180,7 +187,11 @@ class DrivenRun:
                 )
         if rules := self.rules:
             for task in list(rules.board):
-                if task.state is TaskState.RUNNING and task.key not in self.jobs.by_task:
+                if task.state is not TaskState.RUNNING or task.key in self.jobs.by_task:
+                    continue
+                if self._is_remote:  # The executor finds the attempt, which has gone on meanwhile.
+                    self._execute(task)
+                else:
                     rules.update(attempts.lost(task, rules.graph.tasks[task.task_id], now))
 
     @staticmethod

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import StoreError
-from nbflow.model.messages import Idle, Outcome
+from nbflow.model.messages import Outcome
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.states import Dialect, RunState
 from nbflow.scheduler import admission, dispatch, recovery
@@ -22,7 +22,7 @@ from nbflow.scheduler.facts import StoreFacts
 from nbflow.scheduler.listening import Listening
 from nbflow.scheduler.rules.queue import Capacity, Usage
 from nbflow.store import pools, processes, signals, tables
-from nbflow.worker.executor import Executor, Report
+from nbflow.worker.executor import Executor, Progress, Report
 from nbflow.worker.processes import Supervisor
 
 log = logging.getLogger(__name__)
@@ -63,8 +63,9 @@ class Driver:
         self._parallelism = 1 if settings.executor == "sequential" else settings.parallelism
         self._process = processes.this_process(role, clock(), self.id)
         self._facts = StoreFacts(settings.max_map_length)
+        self._is_remote = role == "driver" and settings.is_remote
         self._silence = processes.Silence()
-        self._reports: list[Outcome | Idle] = []
+        self._reports: list[Progress] = []
         self._job_runs: dict[int, DrivenRun] = {}
         self._pools: dict[str, int] = {}
         self._survey_due = self._beat_due = True
@@ -93,7 +94,7 @@ class Driver:
         self.executor.close()
         recovery.settle(self._database, self.id, self._process.role)
 
-    def _hear(self, report: Outcome | Idle) -> None:
+    def _hear(self, report: Progress) -> None:
         self._reports.append(report)
         self._wake()
 
@@ -176,7 +177,7 @@ class Driver:
         revisions = {row.id: row.revision for row in rows if row.owner == self.id}
         self._others_run = len(revisions) < len(rows)
         for run_id in revisions.keys() - self.runs.keys():
-            self.runs[run_id] = DrivenRun(run_id, self.id, self._facts)
+            self.runs[run_id] = DrivenRun(run_id, self.id, self._facts, self._is_remote)
         for run in self.runs.values():
             revision, rules = revisions.get(run.id, -1), run.rules
             if not rules or not run.stored or run.stored.revision != revision or rules.past_waiters:

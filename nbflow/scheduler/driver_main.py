@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ from nbflow.model.errors import StoreError
 from nbflow.scheduler.driver import Driver
 from nbflow.store import processes, signals, tables
 from nbflow.system.project import Project
-from nbflow.worker.executors import executor_for
+from nbflow.worker.executors import configured_executor
 from nbflow.worker.processes import Supervisor
 from nbflow.worker.warm import WarmServers
 
@@ -28,7 +29,9 @@ class BackgroundDriver:
         self._supervisor = Supervisor(project, loop)
         self._servers = WarmServers(self._supervisor)
         self._database = self._supervisor.services.database
-        self._driver = Driver(self._supervisor, executor_for(self._servers), "driver")
+        self._driver = Driver(
+            self._supervisor, partial(configured_executor, self._servers), "driver"
+        )
         self._driver.on_turn, self._driver.on_topics = self._after_turn, self._woken
         self._notebook_imports: tuple[str, ...] | None = None
         self._has_python = False
@@ -63,6 +66,8 @@ class BackgroundDriver:
             return
         if self._driver.draining:
             self._loop.stop()
+            return
+        if self._project.settings.is_remote:
             return
         self._servers.renew_if_stale()
         if self._has_python:

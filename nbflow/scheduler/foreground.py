@@ -6,28 +6,27 @@ imports SQLAlchemy until it must, so that child processes can be starting meanwh
 
 import asyncio
 import queue
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from nbflow.model.errors import StoreError
-from nbflow.model.messages import Idle, Job, Outcome
+from nbflow.model.messages import Job, Outcome
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.spec import LoadedFile, PinnedDag
 from nbflow.system.project import Project
+from nbflow.worker.executor import Progress
+from nbflow.worker.executors import local_executor
 from nbflow.worker.loader import Loader
 from nbflow.worker.local import LocalExecutor
-from nbflow.worker.processes import Supervisor
-from nbflow.worker.warm import WarmServers
+from nbflow.worker.runtime import Runtime
 
 if TYPE_CHECKING:
     from nbflow.scheduler.driver import Driver
     from nbflow.store.database import Database
 
-T = TypeVar("T")
 Change = tuple[RunRecord, list[TaskRecord]]
 
 _STORE_PATIENCE = 60  # Failed commits in a row, half a second apart.
@@ -38,17 +37,15 @@ class Foreground:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._loop = asyncio.new_event_loop()
+        self._runtime = runtime = Runtime(project)
+        self._loop, self._call = runtime.loop, runtime.call
+        self._supervisor, self._servers = runtime.supervisor, runtime.servers
         self._loop.set_exception_handler(self._fault)
-        self._supervisor = Supervisor(project, self._loop)
-        self._servers = WarmServers(self._supervisor)
         self._loader = Loader(self._servers)
         self._driver: Driver | None = None
         self._news: queue.SimpleQueue[Change | BaseException | None] = queue.SimpleQueue()
         self._pending: set[Future[Any]] = set()
         self._store_errors = 0
-        self._thread = threading.Thread(target=self._loop.run_forever, name="nbflow", daemon=True)
-        self._thread.start()
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +88,7 @@ class Foreground:
             services = self._supervisor.services
             services.owner, services.find_unknown_dag = self._supervisor.id, find_unknown_dag
             if self._driver is None:
-                driver = Driver(self._supervisor, partial(LocalExecutor, self._servers), "run")
+                driver = Driver(self._supervisor, partial(local_executor, self._servers), "run")
                 driver.on_change = lambda run, tasks: self._news.put((run, tasks))
                 driver.on_turn, driver.on_store_error = self._after_turn, self._store_failed
                 driver.start()
@@ -129,7 +126,7 @@ class Foreground:
         """Runs one job whatever the rules say, and records no state. `echo` gets its output."""
         future: Future[Outcome] = self._future()
 
-        def report(outcome: Outcome | Idle) -> None:
+        def report(outcome: Progress) -> None:
             if isinstance(outcome, Outcome):
                 future.set_result(outcome)
 
@@ -150,10 +147,8 @@ class Foreground:
         """Ends every process that it started. A run that has not ended fails."""
         if self._loop.is_closed():
             return
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
         try:
-            self._servers.shut_down()
+            self._runtime.stop()
             if self._driver:
                 self._driver.close()
         finally:
@@ -194,9 +189,3 @@ class Foreground:
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
         return future
-
-    def _call(self, function: Callable[[], T]) -> T:
-        async def call() -> T:
-            return function()
-
-        return asyncio.run_coroutine_threadsafe(call(), self._loop).result()

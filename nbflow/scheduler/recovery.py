@@ -31,7 +31,7 @@ def settle(database: Database, owner: str, role: str) -> None:
     """Forgets a driver that has no processes left, and gives up its runs."""
     with database.write(signals.RUNS, signals.PROGRESS, signals.PROCESSES) as db:
         for run in _owned(db, owner):
-            _settle(db, run, role, utcnow())
+            _settle(db, run, role, database.project.settings.is_remote, utcnow())
         processes.forget(db, owner)
 
 
@@ -68,7 +68,7 @@ def _dead_drivers(db: sa.Connection, silence: processes.Silence | None) -> dict[
     return dead
 
 
-def _settle(db: sa.Connection, run: RunRecord, role: str, now: datetime) -> None:
+def _settle(db: sa.Connection, run: RunRecord, role: str, is_remote: bool, now: datetime) -> None:
     if run.state not in ACTIVE_RUN_STATES:
         runs.change(db, run, owner=None)
     elif role == "run":
@@ -79,6 +79,8 @@ def _settle(db: sa.Connection, run: RunRecord, role: str, now: datetime) -> None
     else:
         reason = "Its driver was killed or lost; it goes on when a scheduler takes it up"
         runs.change(db, run, owner=None, state=RunState.QUEUED, reason=reason)
+        if is_remote:  # Its tasks go on elsewhere, and the next driver adopts them.
+            return
         specs = {task.task_id: task for task in versions.spec(db, run.version).tasks}
         running = [task for task in tasks.find(db, run.id) if task.state is TaskState.RUNNING]
         tasks.put(

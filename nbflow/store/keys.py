@@ -40,14 +40,18 @@ def key(project: Project) -> bytes:
 
 
 def encrypt(project: Project, text: str) -> str:
-    return _fernet(project).encrypt(text.encode(errors="surrogatepass")).decode()
+    return cipher(project).encrypt(text.encode(errors="surrogatepass")).decode()
 
 
 def decrypt(project: Project, token: str, what: str) -> str:
+    return decrypt_bytes(project, token, what).decode(errors="surrogatepass")
+
+
+def decrypt_bytes(project: Project, token: str | bytes, what: str) -> bytes:
     from cryptography.fernet import InvalidToken
 
     try:
-        return _fernet(project).decrypt(token).decode(errors="surrogatepass")
+        return cipher(project).decrypt(token)
     except InvalidToken:
         raise WrongKey(
             f"{what} was encrypted with another key. Copy {key_path()} from the account that "
@@ -55,7 +59,7 @@ def decrypt(project: Project, token: str, what: str) -> str:
         ) from None
 
 
-def _fernet(project: Project) -> "Fernet":
+def cipher(project: Project) -> "Fernet":
     from cryptography.fernet import Fernet
 
     try:

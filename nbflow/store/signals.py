@@ -21,6 +21,7 @@ RUNS = "runs"  # A run was created, cleared, cancelled, released or ended, or a 
 PROGRESS = "progress"  # Tasks changed state. Only views care.
 SLOTS = "slots"  # A pool changed, or a slot that others may wait for came free.
 ASSETS = "assets"
+JOBS = "jobs"  # A job for another machine was added, stopped or finished.
 SECRETS = "secrets"  # A variable or a connection changed.
 PROCESSES = "processes"  # A scheduler or a driver started or stopped.
 

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from nbflow.model.base import Json
 from nbflow.model.catalog import Claim, Stamps
 from nbflow.model.errors import LoadError
+from nbflow.model.messages import Job, Outcome
 from nbflow.model.records import AssetEvent, StoredValue, TaskDetail
 from nbflow.model.schedule import RunDates
 from nbflow.model.spec import DagSpec
@@ -150,6 +151,20 @@ xcoms = sa.Table(
     sa.Column("value", Encoded(StoredValue), nullable=False),
     sa.Column("at", Moment, nullable=False),
     sqlite_with_rowid=False,
+)
+
+remote_jobs = sa.Table(
+    "remote_jobs",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("session", sa.Text, nullable=False, index=True),
+    sa.Column("run", Serial, nullable=False, index=True),
+    sa.Column("job", Encoded(Job), nullable=False),
+    sa.Column("holder", sa.Text),
+    sa.Column("beats", sa.Integer, nullable=False, default=0),
+    sa.Column("idle", sa.Boolean, nullable=False, default=False),
+    sa.Column("stop", sa.Text),
+    sa.Column("outcome", Encoded(Outcome)),
 )
 
 asset_events = sa.Table(

@@ -12,17 +12,20 @@ from nbflow.system.airflow_options import option_text
 from nbflow.system.settings import Settings, read_settings
 
 STATE_FOLDER = ".nbflow"
+SCRATCH_VARIABLE = "NBFLOW_SCRATCH"
 
 
 @dataclass(frozen=True)
 class Project:
     root: Path
+    scratch: Path | None = None  # Stands in for the state folder on a remote worker.
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Project":
         """The project around `start`, or the one that would be started there."""
         if home := os.environ.get("NBFLOW_HOME"):
-            return cls(Path(home).expanduser().resolve())
+            scratch = os.environ.get(SCRATCH_VARIABLE)
+            return cls(Path(home).expanduser().resolve(), Path(scratch) if scratch else None)
         start = (start or Path.cwd()).resolve()
         for folder in (start, *start.parents):
             marked = any((folder / name).exists() for name in (STATE_FOLDER, "nbflow.toml", "dags"))
@@ -56,13 +59,14 @@ class Project:
 
     @property
     def state(self) -> Path:
-        return self.root / STATE_FOLDER
+        return self.scratch or self.root / STATE_FOLDER
 
     def create(self) -> None:
         if (self.state / ".gitignore").exists():
             return
         try:
-            self.dags.mkdir(parents=True, exist_ok=True)
+            if not self.scratch:
+                self.dags.mkdir(parents=True, exist_ok=True)
             self.state.mkdir(mode=0o700, exist_ok=True)
             self.state.chmod(0o700)
             (self.state / ".gitignore").write_text("*\n")

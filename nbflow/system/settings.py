@@ -22,7 +22,10 @@ _FROM_AIRFLOW = {
 class Settings(msgspec.Struct, frozen=True):
     database_url: str | None = None
     fernet_key: str | None = None
-    executor: str = "local"
+    executor: Literal["sequential", "local", "celery", "kubernetes"] = "local"
+    broker_url: str | None = None
+    storage_url: str | None = None
+    storage_options: dict[str, Any] = {}
     parallelism: Count = 32
     start_method: Literal["auto", "fork", "fresh"] = "auto"
     load_timeout: Seconds = 30
@@ -32,6 +35,10 @@ class Settings(msgspec.Struct, frozen=True):
     checkpoint_budget_mb: Annotated[float, msgspec.Meta(ge=0)] = 2_000
     keep_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
     reload_interval: Seconds = 900
+
+    @property
+    def is_remote(self) -> bool:
+        return self.executor in ("celery", "kubernetes")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -58,6 +65,8 @@ def read_settings(root: Path) -> Settings:
         if text := os.environ.get(f"NBFLOW_{key.upper()}"):
             given[key] = text
     tidy = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+    if isinstance(tidy.get("executor"), str):  # Airflow's spelling is CeleryExecutor.
+        tidy["executor"] = tidy["executor"].lower().removesuffix("executor")
     try:
         return msgspec.convert(tidy, Settings, strict=False)
     except msgspec.ValidationError as error:

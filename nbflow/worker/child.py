@@ -4,7 +4,6 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NoReturn
 
 from nbflow.authoring import bridge
@@ -36,7 +35,7 @@ def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
 
 
 def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, int] | None:
-    project = Project(Path(os.environ["NBFLOW_HOME"])) if fresh else bridge.project()
+    project = Project.find() if fresh else bridge.project()
     bridge.bind(project, RemoteServices(calls))
     orders = channel.receive()
     if not isinstance(orders, Begin):

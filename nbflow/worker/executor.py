@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from nbflow.model.messages import Idle, Job, Outcome
+from nbflow.model.messages import Idle, Job, Outcome, Waiting
 from nbflow.model.spec import PinnedDag, TaskSpec
 
-Report = Callable[[Outcome | Idle], None]
+Progress = Outcome | Idle | Waiting
+Report = Callable[[Progress], None]
 
 
 class Executor(Protocol):

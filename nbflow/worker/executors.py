@@ -1,12 +1,23 @@
 """Picks the executor that the settings name."""
 
-from collections.abc import Callable
-from functools import partial
-
 from nbflow.worker.executor import Executor, Report
 from nbflow.worker.local import LocalExecutor
 from nbflow.worker.warm import WarmServers
 
 
-def executor_for(servers: WarmServers) -> Callable[[Report], Executor]:
-    return partial(LocalExecutor, servers)
+def local_executor(servers: WarmServers, report: Report) -> Executor:
+    if not servers.supervisor.project.settings.storage_url:
+        return LocalExecutor(servers, report)
+    from nbflow.worker.mirror import MirroredExecutor
+
+    return MirroredExecutor(servers, report)
+
+
+def configured_executor(servers: WarmServers, report: Report) -> Executor:
+    project, local = servers.supervisor.project, local_executor(servers, report)
+    if not project.settings.is_remote:
+        return local
+    from nbflow.worker.remote.celery_app import CeleryTransport
+    from nbflow.worker.remote.executor import RemoteExecutor
+
+    return RemoteExecutor(servers.supervisor, CeleryTransport(project), local, report)

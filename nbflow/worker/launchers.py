@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from nbflow.model.messages import Begin, Exited, Message, Ready, Spawned, Step
 from nbflow.system.exits import OWNER_VARIABLE
+from nbflow.system.project import SCRATCH_VARIABLE
 from nbflow.worker.forkserver import ID_BYTES
 from nbflow.worker.processes import Child, Supervisor
 
@@ -41,6 +42,8 @@ class Fresh:
         control, calls, output = child.far_ends
         root, loop = self.supervisor.project.root, self.supervisor.loop
         marks = {"NBFLOW_HOME": str(root), OWNER_VARIABLE: self.supervisor.id}
+        if scratch := self.supervisor.project.scratch:
+            marks[SCRATCH_VARIABLE] = str(scratch)
         try:
             # -P: a user's `random.py` in the project must not shadow what nbflow imports.
             process = subprocess.Popen(

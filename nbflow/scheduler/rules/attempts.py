@@ -24,7 +24,9 @@ def begun(task: TaskRecord, spec: TaskSpec, now: datetime) -> TaskRecord:
         ended_at=None,
     )
     if task.state in CONTINUED:
-        return running
+        return replace(
+            running, detail=replace(task.detail, resumptions=task.detail.resumptions + 1)
+        )
     detail = TaskDetail(sla_missed=task.detail.sla_missed)
     return replace(running, try_number=task.try_number + 1, started_at=now, detail=detail)
 
@@ -46,6 +48,7 @@ def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) 
         outcome.detail,
         sla_missed=task.detail.sla_missed,
         reschedules=task.detail.reschedules + (outcome.state is TaskState.UP_FOR_RESCHEDULE),
+        resumptions=task.detail.resumptions,
         callback_due=outcome.died and spec.has_failure_callback,
     )
     reason = outcome.reason or (detail.failure.message if detail.failure else "")
@@ -59,7 +62,9 @@ def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) 
         return replace(task, reason=reason or waits, wake_at=outcome.wake_at)
     task = replace(task, ended_at=now)
     if outcome.state is TaskState.FAILED and outcome.may_retry and will_retry(task, spec):
-        wake_at = outcome.wake_at or now + timedelta(seconds=retry_delay(task, spec))
+        wake_at = (
+            None if outcome.retry_at_once else now + timedelta(seconds=retry_delay(task, spec))
+        )
         return replace(task, state=TaskState.UP_FOR_RETRY, wake_at=wake_at)
     return task
 
@@ -68,9 +73,7 @@ def lost(task: TaskRecord, spec: TaskSpec, now: datetime) -> TaskRecord:
     """An attempt that nbflow's own crash cut short uses a retry, but without the delay."""
     reason = "Cut short: the nbflow process that supervised it was killed or lost"
     detail = TaskDetail(failure=Failure(reason))
-    outcome = Outcome(
-        0, TaskState.FAILED, reason, detail=detail, wake_at=task.started_at, died=True
-    )
+    outcome = Outcome(0, TaskState.FAILED, reason, detail=detail, retry_at_once=True, died=True)
     return reported(task, spec, outcome, now)
 
 

@@ -80,6 +80,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_processes")),
     )
     op.create_table(
+        "remote_jobs",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("run", SERIAL, nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("beats", sa.Integer(), nullable=False),
+        sa.Column("idle", sa.Boolean(), nullable=False),
+        sa.Column("stop", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_remote_jobs")),
+    )
+    op.create_index(op.f("ix_remote_jobs_run"), "remote_jobs", ["run"], unique=False)
+    op.create_index(op.f("ix_remote_jobs_session"), "remote_jobs", ["session"], unique=False)
+    op.create_table(
         "sources",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),

@@ -1,0 +1,1 @@
+"""Running jobs on other machines, through Celery or Kubernetes."""
