@@ -32,6 +32,7 @@ from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.model.timetables import parse_moment
 from nbflow.store import history, run_edits, runs, signals, tables, versions, xcoms
 from nbflow.store.database import Database
+from nbflow.store.storage import discard, latest
 
 _EDITED = (signals.RUNS, signals.PROGRESS)
 
@@ -53,7 +54,7 @@ class Runs:
         end: Moment | None = None,
         run_types: Collection[str] = (),
     ) -> builtins.list[RunView]:
-        """A DAG's runs by date, or all DAGs' as they were made. Either way the newest come first."""
+        """A DAG's runs by date, or all DAGs' as they were made. The newest come first."""
         if dag_id is None and not self._database.exists():
             return []
         with reading(self._database) as look:
@@ -130,7 +131,9 @@ class Runs:
             run = look.run(dag_id, run_id)
             live = run.state in ACTIVE_RUN_STATES
             path = self._database.project.run_log_path(run.id)
-            text, first, end, size = read_range(path, start, limit, live)
+            text, first, end, size = read_range(
+                latest(self._database.project, path), start, limit, live
+            )
             return LogChunk(look.masked(text), first, end, size, 0, live)
 
     def notebook(
@@ -148,7 +151,8 @@ class Runs:
             ]
         for task in tasks:
             name = task.task_id if task.notebook is None else task.notebook
-            if (path := self._database.project.notebook_path(run.id, name, map_index)).exists():
+            path = self._database.project.notebook_path(run.id, name, map_index)
+            if latest(self._database.project, path).exists():
                 return path
         why = "yet" if run.state in ACTIVE_RUN_STATES else f"for {task_id or 'any task'}"
         raise NotFound(f"The run {run.run_id} of {dag_id} has no executed notebook {why}.")
@@ -269,11 +273,12 @@ def refuse_if_running(found: Sequence[RunRecord]) -> None:
 def remove_folders(database: Database, deleted: Collection[int]) -> None:
     for run in deleted:
         shutil.rmtree(database.project.run_folder(run), ignore_errors=True)
+        discard(database.project, database.project.run_folder(run))
 
 
 def _own_notebook(look: Reading, run: RunRecord) -> str | None:
     path = look.database.project.notebook_path(run.id)
-    return str(path) if path.exists() else None
+    return str(path) if latest(look.database.project, path).exists() else None
 
 
 def _shared(view: RunView | TaskView, shape: type[RunResult | TaskResult]) -> dict[str, Any]:

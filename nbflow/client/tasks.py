@@ -25,13 +25,14 @@ from nbflow.model.states import (
 )
 from nbflow.store import run_edits, runs, signals, tasks, values, versions, xcoms
 from nbflow.store.database import Database
+from nbflow.store.storage import latest
 
 _FOLLOW_SECONDS = 0.1
 _UNDER_WAY = (TaskState.RUNNING, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE)
 
 
 class Tasks:
-    """A `run_id` of None is the latest run. A `task_id` of None is the failed task, else the last."""
+    """No `run_id` means the latest run. No `task_id` means the failed task, else the last."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -80,7 +81,9 @@ class Tasks:
             task = _attempt(look, run, task_id, map_index, try_number)
             live = run.state in ACTIVE_RUN_STATES and task.state in _UNDER_WAY
             path = self._database.project.log_path(run.id, *task.key, task.try_number)
-            text, first, end, size = read_range(path, start, limit, live)
+            text, first, end, size = read_range(
+                latest(self._database.project, path), start, limit, live
+            )
             return LogChunk(look.masked(text), first, end, size, task.try_number, live)
 
     def whole_log(

@@ -14,9 +14,14 @@ from nbflow.system.project import Project
 _PART_BYTES = 4 << 20
 
 
-def fetched(project: Project, path: Path, *, may_change: bool = False) -> Path:
-    """`path`, brought from storage first if there is any and the copy here won't do."""
-    if project.settings.storage_url and (may_change or not path.exists()):
+def fetched(project: Project, path: Path) -> Path:
+    """For a file that never changes: `path`, brought from storage if it isn't here."""
+    return latest(project, path) if project.settings.storage_url and not path.exists() else path
+
+
+def latest(project: Project, path: Path) -> Path:
+    """`path`, brought up to date if there is storage."""
+    if project.settings.storage_url:
         storage_of(project).download(path)
     return path
 

@@ -5,12 +5,12 @@ import click
 from nbflow.cli.options import examples
 
 
-@click.group(epilog=examples("celery worker"))
+@click.group(epilog=examples("nbflow celery worker"))
 def celery() -> None:
     """Run tasks for a scheduler whose executor is Celery."""
 
 
-@celery.command(epilog=examples("celery worker", "celery worker -q default,gpu -c 4"))
+@celery.command(epilog=examples("nbflow celery worker", "nbflow celery worker -q default,gpu -c 4"))
 @click.option("-q", "--queues", default="default", show_default=True, help="Comma-separated.")
 @click.option("-c", "--concurrency", type=click.IntRange(1), help="Tasks at once; one a core.")
 @click.option("-H", "--celery-hostname", "name", help="This worker's name in Celery.")

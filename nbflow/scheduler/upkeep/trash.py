@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from nbflow.scheduler.upkeep.usage import size_of
+from nbflow.store import storage
 from nbflow.system.project import Project
 
 
 def discard(project: Project, folder: Path) -> None:
     with suppress(FileNotFoundError):
         folder.rename(project.state / f"trash-{os.urandom(8).hex()}")
+    storage.discard(project, folder)
 
 
 def empty(project: Project) -> int:

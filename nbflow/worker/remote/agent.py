@@ -99,7 +99,12 @@ class Agent:
             while not self._is_over and time.monotonic() - beaten_at < _GIVE_UP_SECONDS:
                 if (
                     self._bell
-                    in select.select([self._bell, *listeners], [], [], _BEAT_SECONDS / 2)[0]
+                    in select.select(
+                        [self._bell, *(each.fileno() for each in listeners)],
+                        [],
+                        [],
+                        _BEAT_SECONDS / 2,
+                    )[0]
                 ):
                     os.read(self._bell, 1 << 16)
                 while not self._reports.empty():

@@ -14,7 +14,7 @@ class Transport(Protocol):
         """Sending a session twice must be harmless."""
 
     def waiting(self, session: str, job: Job, task: TaskSpec) -> str:
-        """Says why nobody has taken the session yet, and sends it again if it may have been lost."""
+        """Why nobody has taken the session yet. It is sent again if it may have been lost."""
 
     def failures(self, sessions: Collection[str]) -> dict[str, str]:
         """Those of them that are known to have died or to be unable to start, with the reason."""
