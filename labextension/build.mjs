@@ -1,6 +1,6 @@
 // Bundles the views three times, into nbflow/static: for Lab, for widgets and for the web page.
 import { execFileSync } from 'node:child_process';
-import { rmSync } from 'node:fs';
+import { copyFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { build } from 'esbuild';
 
@@ -27,6 +27,8 @@ await Promise.all([
   }),
   build({ ...shared, entryPoints: ['style/lab.css'], outdir: 'lib' })
 ]);
+
+copyFileSync('node_modules/preact/LICENSE', `${output}/preact.LICENSE`);
 
 execFileSync(
   process.execPath,

@@ -36,7 +36,7 @@ def outline(site: Site, notebook: Path, content: Json = None) -> Outline:
 
     loaded = plan_unsaved(content or read_notebook(notebook), notebook, site.project)
     spec = next(iter(loaded.dags), None)
-    return Outline(spec, spec and graph_of(spec), loaded.errors)
+    return Outline(spec, graph_of(spec) if spec else None, loaded.errors)
 
 
 def latest_graph(site: Site, notebook: Path) -> Graph | None:
@@ -116,7 +116,8 @@ def followed_log(
 
 def search_log(site: Site, text: str, **attempt: Any) -> list[tuple[int, str]]:
     """The first lines of the whole log that hold `text`, in any letter case, with their numbers."""
-    sought, found = text.casefold(), []
+    sought = text.casefold()
+    found: list[tuple[int, str]] = []
     start, number, unfinished = 0, 1, ""
     while len(found) < MOST_MATCHES:
         chunk = site.client.tasks.log(**attempt, start=start, limit=4 * MEGABYTE)

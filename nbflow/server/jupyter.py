@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jupyter_core.utils import ensure_async
-from jupyter_server.auth.decorator import authorized, ws_authenticated
+from jupyter_server.auth.decorator import ws_authenticated
 from jupyter_server.base.handlers import APIHandler, JupyterHandler
 from jupyter_server.base.websocket import WebSocketMixin
 from jupyter_server.serverapp import ServerApp
@@ -75,8 +75,6 @@ class Sites:
 
 
 class _InProject(JupyterHandler):
-    auth_resource = RESOURCE
-
     @property
     def sites(self) -> Sites:
         sites: Sites = self.settings["nbflow_sites"]
@@ -93,11 +91,16 @@ class _InProject(JupyterHandler):
             )
         )
 
+    async def require(self, action: str) -> None:
+        if not await self.may(action):
+            raise HTTPError(403)
+
 
 class ProjectHandler(_InProject, APIHandler):
     @authenticated
-    @authorized
     async def get(self) -> None:
+        await self.require("read")
+
         def locate() -> bytes:
             root = self.sites.project_of(self.folder).root
             return json.dumps({"root": str(root), "server_root": str(self.sites.root)}).encode()
@@ -107,8 +110,8 @@ class ProjectHandler(_InProject, APIHandler):
 
 class CallHandler(_InProject, APIHandler):
     @authenticated
-    @authorized("read")
     async def post(self, name: str) -> None:
+        await self.require("read")
         # Whoever may run code in a kernel can do all of this there.
         may_run = await self.may("write") and await self.may("execute", "kernels")
         role = Role.ADMIN if may_run else Role.VIEWER
@@ -118,8 +121,7 @@ class CallHandler(_InProject, APIHandler):
 class ChangesHandler(WebSocketMixin, ChangesSocket, _InProject):
     @ws_authenticated
     async def get(self, *args: Any, **kwargs: Any) -> None:
-        if not await self.may("read"):
-            raise HTTPError(403)
+        await self.require("read")
         try:
             self._site = await in_thread(partial(self.sites.around, self.folder))
         except Forbidden:
@@ -138,7 +140,7 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     sites = server.web_app.settings["nbflow_sites"] = Sites(server)
     routes = {"project": ProjectHandler, r"api/([\w.]+)": CallHandler, "changes": ChangesHandler}
-    server.web_app.add_handlers(
+    server.web_app.add_handlers(  # type: ignore[no-untyped-call]
         ".*$",
         [
             (url_path_join(server.base_url, "nbflow", route), handler)

@@ -70,6 +70,7 @@ export interface TaskSpec {
   retries?: number;
   timeout?: number;
   doc?: string;
+  outlets?: string[];
   notebook?: string;
   cells?: number[];
 }

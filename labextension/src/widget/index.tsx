@@ -3,6 +3,7 @@ import '../../style/widget.css';
 import type { Graph } from '../api/types';
 import { DagView } from '../views/dag/DagView';
 import { GraphView } from '../views/graph/GraphView';
+import { useQuery } from '../views/hooks';
 import type { Host, Place } from '../views/host';
 import { DagList } from '../views/list/DagList';
 import { mount, unmount } from '../views/mount';
@@ -19,6 +20,17 @@ function Pushed({ graph }: { graph: Graph }) {
       </header>
       <GraphView graph={graph} />
     </>
+  );
+}
+
+/** Says why the views are still loading, if the kernel keeps them waiting. */
+function Silence() {
+  const { data, error } = useQuery('dags.errors', {});
+  if (data || error) return null;
+  return (
+    <p class="nbf-notice nbf-silence">
+      Waiting for the kernel. If it has restarted, run this cell again.
+    </p>
   );
 }
 
@@ -43,6 +55,7 @@ function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
     const graph = model.get<string>('graph');
     const linked = (
       <>
+        <Silence />
         {place && (
           <nav>
             <button class="nbf-link" onClick={() => go(null)}>

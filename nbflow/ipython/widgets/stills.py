@@ -74,8 +74,8 @@ def of_status(status: SchedulerStatus, dags: Sequence[DagSummary]) -> Still:
             "DAG": dag.dag_id,
             "schedule": dag.schedule,
             "next run": "paused"
-            if dag.paused and dag.schedule
-            else text.moment(dag.next_run and dag.next_run.run_after),
+            if dag.paused and dag.next_run
+            else text.moment(dag.next_run.run_after if dag.next_run else None),
             "latest runs": " ".join(text.mark(run.state) for run in reversed(dag.recent_runs)),
         }
         for dag in dags

@@ -19,7 +19,9 @@ export function SchedulerBar() {
       <span class="nbf-lamp" data-on={running} />
       <span class="nbf-grow" role="status" title={status.project}>
         Scheduler {running ? 'running' : 'stopped'}
-        <small class="nbf-faint">{running ? work : "Schedules don't fire until it starts."}</small>
+        <small class="nbf-faint">
+          {running ? work || `In ${status.project.split('/').at(-1)}` : "Schedules don't fire."}
+        </small>
       </span>
     </Switchboard>
   );

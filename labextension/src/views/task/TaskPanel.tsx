@@ -191,6 +191,7 @@ function Details({ task, spec }: { task: Task; spec?: TaskSpec }) {
           ['Timeout', spec?.timeout && duration(spec.timeout)],
           ['Trigger rule', spec?.trigger_rule ?? 'all_success'],
           ['Pool', task.pool],
+          ['Updates', spec?.outlets?.join('\n')],
           ['Notes', task.notes.join('\n')],
           ['Doc', spec?.doc]
         ]}
