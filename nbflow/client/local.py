@@ -121,7 +121,7 @@ class LocalRuns:
         return self._foreground.own(find_unknown_dag)
 
     def _run_to_resume(self, spec: DagSpec, run_id: str | None) -> tuple[RunRecord, DagSpec]:
-        """Files in two folders may share an id, so it must be a run of this file, or of one moved."""
+        """Two files may share an id, so it must be a run of this file, or of one that moved."""
         if self._database.exists():
             with reading(self._database) as look:
                 found = history.recent_runs(look.db, spec.dag_id, _RUNS_SEARCHED)

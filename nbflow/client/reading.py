@@ -116,8 +116,8 @@ class Reading:
 
     def run_view(self, run: RunRecord) -> RunView:
         fields = {name: getattr(run, name) for name in RunView.__struct_fields__}
-        masked = {"reason": self.masked(self._run_reason(run)), "conf": self.masked(run.conf)}
-        return RunView(**fields | masked)
+        fields["reason"], fields["conf"] = self.masked(self._run_reason(run)), self.masked(run.conf)
+        return RunView(**fields)
 
     def task_views(self, run: RunRecord, rows: Sequence[TaskRecord]) -> list[TaskView]:
         """`rows` are all of the run's tasks, so that each can say which it waits for."""

@@ -17,11 +17,11 @@ from nbflow.client.views import ScheduleView
 from nbflow.model import timetables
 from nbflow.model.base import utcnow
 from nbflow.model.errors import Conflict, InputError, NotFound
-from nbflow.model.params import checked_value
+from nbflow.model.params import checked_value, is_template
 from nbflow.model.schedule import RunDates, Schedule
 from nbflow.model.spec import DagSpec
 from nbflow.notebook import schedule_file
-from nbflow.notebook.loading import is_template, load_notebook_file, load_scheduled
+from nbflow.notebook.loading import load_notebook_file, load_scheduled
 from nbflow.scheduler import catalog, daemon
 from nbflow.scheduler.discovery import list_folder
 from nbflow.store import dags, secrets, signals
@@ -118,7 +118,7 @@ class Schedules:
         return changed
 
     def _files(self) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
-        """Each readable schedule file, its notebook and its settings. `dags.errors` has the rest."""
+        """Each readable schedule file, with its notebook and its settings."""
         for path in list_folder(self._project.dags, self._project.settings).files:
             if schedule_file.is_schedule_file(path):
                 with suppress(InputError):

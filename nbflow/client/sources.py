@@ -53,7 +53,7 @@ def files_in(project: Project, path: Path) -> list[Path]:
 
 
 def with_its_schedule(project: Project, path: Path) -> Path:
-    """A notebook in dags/ and the schedule file of its name are one DAG, which that file defines."""
+    """A notebook in dags/ and the schedule file of its name are one DAG, defined by that file."""
     if path.suffix.lower() != ".ipynb" or not project.relative(path).startswith("dags/"):
         return path
     name = f"{dag_id_of(path)}{SUFFIX}"
@@ -139,7 +139,7 @@ def _load_id(database: "Database", load: Load, dag_id: str, subdir: Target | Non
 
 
 def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagRecord":
-    """The DAG's record, after a look at the dags folder. Without `reload`, only if it is unknown."""
+    """The DAG's record, after a look at dags/. Without `reload`, that is only if it is unknown."""
     from nbflow.scheduler import catalog
     from nbflow.store import dag_files, history
 

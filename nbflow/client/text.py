@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from nbflow.model.records import UNMAPPED
-from nbflow.model.states import FAILED_STATES, RunState, TaskState
+from nbflow.model.states import RunState, TaskState
 
 if TYPE_CHECKING:
     from nbflow.client import views
@@ -104,14 +104,11 @@ def outcome_lines(result: "views.RunResult") -> list[str]:
     verb = {RunState.SUCCESS: "succeeded", RunState.FAILED: "failed"}.get(result.state)
     took = duration(result.started_at, result.ended_at)
     ending = f"{verb} in {took}" if verb and took else verb or f"is {result.state}"
-    lines.append(f"{result.dag_id} {ending}. {result.reason}".rstrip())
+    told = any(result.reason.startswith(f"{task.task_id} failed") for task in failed)
+    lines.append(f"{result.dag_id} {ending}. {'' if told else result.reason}".rstrip())
     if result.notebook:
         lines.append(f"Executed notebook: {result.notebook}")
     return lines
-
-
-def can_resume(result: "views.RunResult") -> bool:
-    return result.state is RunState.FAILED and any(t.state in FAILED_STATES for t in result.tasks)
 
 
 def schedule_lines(saved: "views.ScheduleView") -> list[str]:
@@ -137,7 +134,7 @@ def dag_rows(dags: "Sequence[views.DagSummary]") -> list[Row]:
             "recent runs": "".join(mark(run.state) for run in reversed(dag.recent_runs)),
             "next run": "paused"
             if dag.paused and dag.in_folder
-            else moment(dag.next_run and dag.next_run.run_after, dag.timezone),
+            else moment(dag.next_run.run_after if dag.next_run else None, dag.timezone),
             "note": dag.reason,
         }
         for dag in dags

@@ -1,14 +1,12 @@
 """What the client returns. `msgspec.json.encode` turns any of it into JSON, with secrets masked.
 
-Views keep every field in their JSON. The model's records inside them leave out their defaults.
+The model's records inside a view leave their defaults out of the JSON.
 """
 
 from datetime import datetime
 from typing import Literal
 
-import msgspec
-
-from nbflow.model.base import Json
+from nbflow.model.base import Json, Record
 from nbflow.model.errors import LoadError
 from nbflow.model.records import AssetEvent, Failure, Preview
 from nbflow.model.schedule import RunDates
@@ -16,8 +14,8 @@ from nbflow.model.spec import DagSpec, GroupSpec, ParamSpec
 from nbflow.model.states import Dialect, RunState, RunType, TaskState
 
 
-class View(msgspec.Struct, frozen=True):
-    pass
+class View(Record):
+    """No field has a default, so each is always in the JSON."""
 
 
 class RunView(View):

@@ -33,7 +33,7 @@ class Kernel:
         return targets.recorded(self.client, target, dag_id, self.shell.user_ns)
 
 
-class ShownResult(RunResult, frozen=True):
+class ShownResult(RunResult):
     """What `result = %nbflow run` gives. The magic has shown it, so a cell's end shows no more."""
 
     def _ipython_display_(self) -> None:
@@ -152,13 +152,13 @@ def schedule(
             "A DAG in a cell lasts only as long as the kernel. To schedule it, start its cell with "
             "`%%writefile dags/NAME.py`, and unpause it."
         )
-    if not (target.lower().endswith((".ipynb", ".py")) or target in kernel.client.dags.ids()):
-        target, more = None, (target, *more)
-    if not more:
+    named = target.lower().endswith((".ipynb", ".py")) or target in kernel.client.dags.ids()
+    if named and not more:
         raise InputError(f'Say when to run it, as in `%nbflow schedule {target} "0 8 * * 1-5"`.')
     given = {key: value for key, value in settings.items() if value is not None}
+    notebook, cron = (target, more) if named else (None, (target, *more))
     saved = kernel.client.schedules.save(
-        kernel.source(target), " ".join(more), timezone, params or None, dag_id, given
+        kernel.source(notebook), " ".join(cron), timezone, params or None, dag_id, given
     )
     print("\n".join(text.schedule_lines(saved)))
 

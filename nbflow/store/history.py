@@ -42,7 +42,7 @@ def latest_failure(db: sa.Connection, dag_id: str) -> RunRecord | None:
 
 def active_counts(db: sa.Connection) -> dict[RunState, int]:
     select = sa.select(runs.c.state, sa.func.count()).where(runs.c.state.in_(ACTIVE_RUN_STATES))
-    counts = {state: count for state, count in db.execute(select.group_by(runs.c.state))}
+    counts = dict(db.execute(select.group_by(runs.c.state)).all())
     return {state: counts.get(state, 0) for state in ACTIVE_RUN_STATES}
 
 

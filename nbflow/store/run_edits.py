@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.services import XComQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
-from nbflow.store import runs, tables, tasks, xcoms
+from nbflow.store import runs, tables, tasks, versions, xcoms
 
 
 def clear(
@@ -52,7 +52,7 @@ def mark_run(db: sa.Connection, run: RunRecord, state: RunState, now: datetime) 
         return
     _change(db, run, _final(state, reason, now))
     settled = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
-    rest = [task for task in tasks.find(db, run.id) if task.state not in settled]
+    rest = [task for task in _every_task(db, run) if task.state not in settled]
     mark_tasks(db, rest, TaskState.SUCCESS, now)
 
 
@@ -68,7 +68,7 @@ def end(db: sa.Connection, run: RunRecord, reason: str, now: datetime) -> None:
         db,
         [
             _ended(task, TaskState.FAILED if task.started_at else TaskState.SKIPPED, reason, now)
-            for task in tasks.find(db, run.id)
+            for task in _every_task(db, run)
             if task.state not in FINISHED_STATES
         ],
     )
@@ -77,6 +77,12 @@ def end(db: sa.Connection, run: RunRecord, reason: str, now: datetime) -> None:
 def delete(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[int]:
     """Deletes runs with their tasks and XComs. The caller removes their folders afterwards."""
     return list(db.scalars(tables.runs.delete().where(*conditions).returning(tables.runs.c.id)))
+
+
+def _every_task(db: sa.Connection, run: RunRecord) -> list[TaskRecord]:
+    """A run that never started has no rows yet."""
+    specs = () if (found := tasks.find(db, run.id)) else versions.spec(db, run.version).tasks
+    return found + [TaskRecord(run.id, each.task_id, pool=each.pool) for each in specs]
 
 
 def _reset(db: sa.Connection, cleared: Collection[TaskRecord], now: datetime) -> None:

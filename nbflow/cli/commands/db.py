@@ -33,4 +33,4 @@ for command in (db_upkeep.clean, db_upkeep.backup, db_upkeep.restore, db_upkeep.
     db.add_command(command)
 
 for old_name in ("init", "upgrade", "check"):
-    db.command(old_name, hidden=True, epilog=migrate.epilog)(migrate.callback)
+    db.add_command(click.Command(old_name, callback=migrate.callback, hidden=True))

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -172,7 +173,7 @@ def clear(
     run_id: str | None,
     subdir: str | None,
     yes: bool,
-    **choices: bool,
+    **choices: Any,
 ) -> None:
     """Make tasks run again, from the file as it is now."""
     from nbflow.client.text import counted, task_name
@@ -186,15 +187,15 @@ def clear(
     if task_regex:
         known = [task.task_id for task in client().dags.get(dag_id).spec.tasks]
         task_ids = options.matching(task_regex, known, "task")
-    selection = dag_id, [run.run_id for run in found], task_ids, None
-    cleared = client().tasks.clear_runs(*selection, preview=True, **choices)
+    clear_them = partial(client().tasks.clear_runs, dag_id, [run.run_id for run in found], task_ids)
+    cleared = clear_them(preview=True, **choices)
     if not cleared:
         click.echo("Nothing to clear.")
         return
     for each, views in cleared.items():
         note(f"{each}: {', '.join(task_name(view.task_id, view.map_index) for view in views)}")
     confirm("Clear these tasks?", yes)
-    cleared = client().tasks.clear_runs(*selection, preview=False, **choices)
+    cleared = clear_them(**choices)
     count = sum(map(len, cleared.values()))
     click.echo(f"Cleared {counted(count, 'task')} in {counted(len(cleared), 'run')}.")
     options.note_if_no_scheduler()

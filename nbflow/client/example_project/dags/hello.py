@@ -5,11 +5,11 @@ from nbflow import DAG, task
 with DAG("hello", schedule="@daily", params={"name": "world"}):
 
     @task
-    def greet(params, ds):
+    def greet(params: dict[str, str], ds: str) -> str:
         return f"Hello, {params['name']}! It is {ds}."
 
     @task
-    def shout(greeting):
+    def shout(greeting: str) -> None:
         print(greeting.upper())
 
     shout(greet())

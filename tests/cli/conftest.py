@@ -1,0 +1,1 @@
+from tests.support.invoking import cli  # noqa: F401

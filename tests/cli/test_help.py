@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+
+import click
+import pytest
+
+from nbflow.cli.main import COMMANDS, OLD_SPELLINGS, load_command
+from nbflow.model.base import utcnow
+from nbflow.store.database import Database
+from tests.support.commands import nbflow
+from tests.support.history import add_run
+
+
+def every_command():
+    for name, where in COMMANDS.items():
+        yield [name]
+        command = load_command(where)
+        if isinstance(command, click.Group):
+            yield from ([name, verb] for verb, each in command.commands.items() if not each.hidden)
+
+
+def test_every_command_has_help_with_an_example_of_itself(cli):
+    for words in every_command():
+        assert f"nbflow {' '.join(words)}" in cli(*words, "--help").out.partition("Example")[2]
+
+
+def test_old_spellings_work_but_are_not_listed(cli):
+    assert "trigger_dag" not in cli("--help").out
+    for name in OLD_SPELLINGS:
+        assert cli(name, "--help").out.startswith(f"Usage: nbflow {name}")
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "nbflow", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"sqlalchemy", "asyncio", "rich", "jinja2", "pendulum", "psutil"}
+
+
+def test_a_misspelt_command_gets_a_suggestion(cli):
+    assert "Did you mean 'status'?" in cli("stauts", expect=2).err
+
+
+def test_json_is_one_value_even_for_bad_usage(cli):
+    assert "FILE|DAG_ID" in cli("run", "--json", expect=2).json["error"]
+
+
+def test_windows_is_pointed_to_wsl(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("nbflow.system.host.sys", type("Sys", (), {"platform": "win32"}))
+        assert "wsl --install" in cli("status", expect=2).err
+
+
+def test_the_shell_completes_dag_ids(cli, project):
+    database = Database(project)
+    for dag_id in ("sales", "stock"):
+        add_run(database, utcnow(), dag_id)
+    database.close()
+    assert "_NBFLOW_COMPLETE=bash_complete" in cli("completion", "bash").out
+    asked = {
+        "_NBFLOW_COMPLETE": "bash_complete",
+        "COMP_WORDS": "nbflow dags pause sa",
+        "COMP_CWORD": "3",
+    }
+    assert nbflow(env=os.environ | asked).stdout == "plain,sales\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    {
+        "status": 0,
+        "stop": 0,
+        "dags list": 0,
+        "dags list-runs": 0,
+        "dags list-import-errors": 0,
+        "dags state a": 2,
+        "logs a": 2,
+        "xcom a": 2,
+        "run a": 2,
+        "run a.ipynb": 2,
+        "check a.py": 2,
+        "variables list": 0,
+        "variables get a": 2,
+        "variables delete a": 2,
+        "connections list": 0,
+        "pools list": 0,
+    }.items(),
+)
+def test_reading_starts_no_project(cli, project, words, code):
+    project.dags.rmdir()
+    cli(*words.split(), expect=code)
+    assert not list(project.root.iterdir())

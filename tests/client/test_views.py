@@ -1,0 +1,168 @@
+"""Reading history that was put straight into the store."""
+
+from datetime import UTC, datetime, timedelta
+from shutil import which
+
+import msgspec
+import pytest
+import sqlalchemy as sa
+
+from nbflow.client import Client
+from nbflow.client.graphs import graph_of, picture
+from nbflow.client.logs import read_range
+from nbflow.client.reading import NO_SCHEDULER, editing
+from nbflow.client.starting import Backfill
+from nbflow.model.errors import Conflict, NotFound
+from nbflow.model.records import Preview, StoredValue, Table, TaskRecord, XComRecord
+from nbflow.model.schedule import Cron, Schedule
+from nbflow.model.spec import GroupSpec, TaskSpec
+from nbflow.model.states import TaskState
+from nbflow.store import tasks, xcoms
+from tests.support.history import add_run, define, spec_of
+from tests.support.servers import require
+
+NOW = datetime(2020, 1, 10, tzinfo=UTC)
+SPEC = spec_of(
+    tasks=(TaskSpec("first"), TaskSpec("second", upstream=("first",))),
+    schedule=Schedule(Cron(("0 8 * * *",)), timezone="Australia/Sydney"),
+)
+
+
+@pytest.fixture
+def client(database):
+    with Client(database.project) as client:
+        vars(client)["database"] = database
+        (database.project.dags / "a.py").touch()
+        define(database, SPEC, NOW)
+        yield client
+
+
+def queue(client, start="2020-01-01", end="2020-01-01"):
+    dag = client.dags.pinned("a")
+    with editing(client.database) as look:
+        return Backfill(start, end).make(look, dag)
+
+
+def test_all_that_waits_says_why(client):
+    queue(client)
+    found = client.runs.get("a")
+    assert found.run.reason == NO_SCHEDULER
+    assert [task.reason for task in found.tasks] == [NO_SCHEDULER, "Waits for first"]
+    assert client.tasks.get("a", None, "second").reason == "Waits for first"
+    client.dags.unpause("a")
+    assert client.dags.list()[0].reason == NO_SCHEDULER
+
+
+def test_days_are_whole_and_in_the_dags_zone(client):
+    steps = queue(client, "2020-01-01", "2020-01-03")
+    assert [step.dates.logical_date.isoformat() for step in steps] == [
+        f"{day}T21:00:00+00:00" for day in ("2019-12-31", "2020-01-01", "2020-01-02")
+    ]
+    assert client.runs.find("a", "2020-01-02").run_id == steps[1].run_id
+    assert len(client.runs.list("a", start="2020-01-02", end="2020-01-03")) == 2
+    again = client.runs.backfill("a", "2020-01-03", "2020-01-04", preview=True)
+    assert [step.action for step in again] == ["keep", "create"]
+    assert len(client.runs.list("a")) == 3
+
+
+def test_cancelling_and_marking_need_no_scheduler(client):
+    queue(client)
+    assert client.runs.cancel("a").state == "failed"
+    with pytest.raises(Conflict, match="ended already"):
+        client.runs.cancel("a")
+    client.tasks.mark("a", None, "second", "success")
+    assert client.runs.find("a").state == "success"
+    client.tasks.mark("a", None, "second", "failed")
+    assert client.runs.find("a").state == "failed"
+    client.runs.mark("a", None, "success")
+    assert [task.state for task in client.runs.get("a").tasks] == ["skipped", "success"]
+
+
+def test_wrong_names_get_a_suggestion(client):
+    queue(client)
+    with pytest.raises(NotFound, match="Did you mean 'second'"):
+        client.tasks.get("a", None, "secnod")
+    with pytest.raises(NotFound, match="Did you mean 'a'"):
+        client.runs.get("aa")
+    with pytest.raises(NotFound, match="It isn't mapped"):
+        client.tasks.get("a", None, "first", 3)
+
+
+def test_the_grid_pages_by_date_and_shows_a_mapped_tasks_worst_state(client):
+    queue(client, "2020-01-01", "2020-01-03")
+    latest = client.runs.find("a")
+    with client.database.write() as db:
+        states = (TaskState.SUCCESS, TaskState.FAILED)
+        tasks.put(db, [TaskRecord(latest.id, "first", n, state) for n, state in enumerate(states)])
+    grid = client.dags.grid("a", limit=2)
+    assert (grid.runs[-1], grid.has_earlier) == (latest, True)
+    assert [row.states for row in grid.rows] == [[None, "failed"], [None, None]]
+    assert not client.dags.grid("a", limit=2, offset=2).has_earlier
+
+
+def test_xcoms_are_masked_in_every_form_and_can_be_deleted(client):
+    queue(client)
+    run = client.runs.find("a").id
+    frame = Preview("DataFrame", "hunter2", Table(("", "x"), (("0", "hunter2"),), 1))
+    pushed = {"plain": StoredValue('{"url": "x?hunter2"}'), "frame": StoredValue(preview=frame)}
+    with client.database.write() as db:
+        xcoms.put(
+            db, [XComRecord(run, "first", -1, key, each, NOW) for key, each in pushed.items()]
+        )
+    client.variables.set("api_token", "hunter2")
+    for shown in (client.tasks.xcoms("a"), client.runs.result("a")):
+        text = msgspec.json.encode(shown)
+        assert b"x?***" in text and b"hunter2" not in text
+    client.tasks.delete_xcom("a", None, "first", "frame")
+    assert [each.key for each in client.tasks.xcoms("a")] == ["plain"]
+
+
+def test_deleting_takes_the_files_but_spares_a_running_run(client):
+    run = add_run(client.database, NOW, files={"logs/a.log": 1})
+    add_run(client.database, NOW + timedelta(1), state="running", run_id="busy")
+    with pytest.raises(Conflict, match="is running"):
+        client.dags.delete("a")
+    client.runs.cancel("a", "busy")
+    assert client.dags.delete("a") == 2
+    assert not client.project.run_folder(run).exists()
+    assert client.dags.list() == client.runs.list() == []
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_no_view_scans_history(client):
+    queue(client)
+    seen = []
+    sa.event.listen(client.database.engine, "before_cursor_execute", lambda *a: seen.append(a[2:4]))
+    client.dags.list(), client.dags.get("a"), client.dags.grid("a"), client.dags.graph("a")
+    client.runs.list("a"), client.runs.result("a"), client.runs.attempts("a")
+    client.tasks.log("a"), client.scheduler.status(), client.pools.list()
+    with client.database.read() as db:
+        for statement, given in list(seen):
+            for *_, step in db.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", given):
+                assert not step.startswith(("SCAN runs", "SCAN tasks", "SCAN xcoms")), statement
+
+
+def test_a_log_read_in_parts_is_whole_and_its_tail_starts_at_a_line(tmp_path):
+    path, text = tmp_path / "log", "añ€😀\n" * 20
+    path.write_text(text, encoding="utf-8")
+    parts, end = [], 0
+    while end < path.stat().st_size:
+        part, _, end, _ = read_range(path, end, 5, live=False)
+        parts.append(part)
+    assert "".join(parts) == text
+    assert read_range(path, None, 30, live=False) == ("añ€😀\n" * 2, 198, 220, 220)
+
+
+def test_markup_in_a_drawing_stays_text():
+    odd = ('<b>"x"</b>', "a:b\\")
+    spec = spec_of(
+        tasks=(
+            TaskSpec(odd[0], group="g"),
+            TaskSpec(odd[1], upstream=odd[:1], labels={odd[0]: "<i>"}),
+        ),
+        groups=(GroupSpec("g", "<u>g</u>"),),
+    )
+    require(which("dot"), "Graphviz")
+    drawn = picture(graph_of(spec), "svg").decode()
+    assert drawn.count('class="node"') == 2
+    assert all(each in drawn for each in ("&lt;b&gt;", "&lt;i&gt;", "&lt;u&gt;", ">a:b\\<"))
