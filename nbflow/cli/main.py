@@ -1,5 +1,7 @@
 """The `nbflow` command: its table of commands, and the one place where errors become exit codes."""
 
+import atexit
+import gc
 import json
 import sys
 from importlib import import_module
@@ -8,7 +10,7 @@ from typing import NoReturn
 import click
 
 from nbflow.cli.options import examples
-from nbflow.model.errors import InputError, NbflowError
+from nbflow.model.errors import InputError, NbflowError, NotFound
 from nbflow.system.host import require_posix
 from nbflow.version import __version__
 
@@ -84,8 +86,6 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and args[0] not in COMMANDS | OLD_SPELLINGS:
-            from nbflow.model.errors import NotFound
-
             raise NotFound.among("command", args[0], COMMANDS, "`nbflow --help` lists them.")
         return super().resolve_command(ctx, args)
 
@@ -117,6 +117,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Else collecting garbage, among imports and at exit, takes a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A log may hold any character, whatever the terminal's encoding.
         if reconfigure := getattr(stream, "reconfigure", None):

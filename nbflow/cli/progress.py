@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,7 +26,7 @@ def progress(client: "Client", *, to_stderr: bool, with_logs: bool) -> Iterator[
     stream = sys.stderr if to_stderr else sys.stdout
     logs_from = client if with_logs else None
     if not stream.isatty():
-        yield LineWatcher(lambda line: click.echo(line, err=to_stderr), logs_from)
+        yield LineWatcher(partial(_to_pipe, to_stderr), logs_from)
         return
     from rich.console import Console
     from rich.live import Live
@@ -47,6 +48,11 @@ def progress(client: "Client", *, to_stderr: bool, with_logs: bool) -> Iterator[
         redirect_stdout=False,
     ):
         yield watcher
+
+
+def _to_pipe(to_stderr: bool, lines: str) -> None:
+    with suppress(BrokenPipeError):  # A run must outlast `| head`.
+        click.echo(lines, err=to_stderr)
 
 
 class _TerminalWatcher(LineWatcher):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -208,10 +208,12 @@ class Client:
         conf: Mapping[str, Any] | None = None,
         subdir: Target | None = None,
         render_only: bool = False,
+        echo: Callable[[str], None] | None = None,
     ) -> Trial:
         """Runs or renders one task, and records nothing.
 
         `run_id` is a date or a run's id. If that run exists, the task can read its XComs.
+        `echo` gets the output as it comes, in place of the result's `log`.
         """
         from nbflow.client import sources
         from nbflow.client.trials import try_task
@@ -219,7 +221,9 @@ class Client:
 
         with Foreground(self.project) as foreground:
             _, dag = sources.begin_loading(foreground, target, None, subdir)()
-            return try_task(foreground, dag, task_id, run_id, map_index, conf or {}, render_only)
+            return try_task(
+                foreground, dag, task_id, run_id, map_index, conf or {}, render_only, echo
+            )
 
     def create_example(self) -> Path:
         """Starts the project with a notebook, its data and a Python DAG. Returns the notebook."""

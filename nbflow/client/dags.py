@@ -68,8 +68,7 @@ class Dags:
 
         if subdir is None:
             catalog.refresh(self._database)
-            shown = [dag for dag in self.list(0) if (self._project.root / dag.file).exists()]
-            return shown, self.errors()
+            return self._present(), self.errors()
         paths = sources.files_in(self._project, Path(os.path.abspath(subdir)))
         specs, errors = claims.combine(sources.load_files(self._project, paths))
         paused = {dag.dag_id: dag.paused for dag in self.list(0)}
@@ -234,6 +233,17 @@ class Dags:
                     [*map(look.masked, history.recent_asset_events(look.db, asset, EVENTS_SHOWN))],
                 )
                 for asset in sorted(producers | consumers)
+            ]
+
+    def _present(self) -> builtins.list[DagSummary]:
+        """Leaves out DAGs of which only the history remains."""
+        if not self._database.exists():
+            return []
+        with reading(self._database) as look:
+            return [
+                _summary_with_runs(look, record, 0)
+                for record in dags.find(look.db)
+                if not record.problem and (self._project.root / record.file).exists()
             ]
 
 

@@ -1,13 +1,13 @@
 """Running or rendering one task on its own, as `nbflow tasks test` does."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from nbflow.client.reading import Reading, editing, moment_of, reading
+from nbflow.client.reading import Reading, editing, moment_of
 from nbflow.client.runs import remove_folders
 from nbflow.client.views import Trial
 from nbflow.model.base import utcnow
@@ -20,7 +20,7 @@ from nbflow.model.spec import PinnedDag
 from nbflow.model.states import RunState, RunType, TaskState
 from nbflow.model.timetables import manual_dates, run_id_for
 from nbflow.scheduler.foreground import Foreground
-from nbflow.store import run_edits, runs, tables, tasks, values, versions, xcoms
+from nbflow.store import run_edits, runs, secrets, tables, tasks, values, versions, xcoms
 from nbflow.store.database import Database
 
 
@@ -32,6 +32,7 @@ def try_task(
     map_index: int | None,
     conf: Mapping[str, Any],
     render_only: bool,
+    echo: Callable[[str], None] | None,
 ) -> Trial:
     database, known = foreground.database, {task.task_id: task for task in dag.spec.tasks}
     if task_id not in known:
@@ -44,15 +45,22 @@ def try_task(
             "`nbflow run`; with --resume it skips the tasks that need not run again."
         )
     index = UNMAPPED if known[task_id].width is None else map_index or 0
+    masker, held = secrets.masker(database), ""
     output: list[str] = []
+
+    def hear(text: str) -> None:
+        nonlocal held
+        safe, held = masker.mask_stream(held + text)
+        (echo or output.append)(safe)
+
     with _scratch_run(database, dag, which, conf) as run:
         task = TaskRecord(run.id, task_id, index, TaskState.RUNNING, 1, started_at=utcnow())
         kind = JobKind.RENDER if render_only else JobKind.EXECUTE
-        outcome = foreground.perform(Job(1, kind, run, task, test_mode=True), dag, output.append)
+        outcome = foreground.perform(Job(1, kind, run, task, test_mode=True), dag, hear)
         pushed = {key: values.shown(each, database.project) for key, each in outcome.xcoms.items()}
-    with reading(database) as look:
-        shown = (outcome.reason, "".join(output), outcome.detail.rendered, pushed)
-        return Trial(outcome.state, *look.masker.mask_json(shown))
+    (echo or output.append)(held)
+    shown = (outcome.reason, "".join(output), outcome.detail.rendered, pushed)
+    return Trial(outcome.state, *masker.mask_json(shown))
 
 
 @contextmanager

@@ -66,9 +66,15 @@ def test(
     """Run one task, whatever its upstream tasks, and record nothing."""
     os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
     trial = client().try_task(
-        target, task_id, run_id, map_index, conf=task_params, subdir=subdir, render_only=dry_run
+        target,
+        task_id,
+        run_id,
+        map_index,
+        conf=task_params,
+        subdir=subdir,
+        render_only=dry_run,
+        echo=partial(click.echo, nl=False),
     )
-    click.echo(trial.log, nl=False)
     if dry_run:
         _print_fields(trial.rendered)
     for key, value in trial.xcom.items():
