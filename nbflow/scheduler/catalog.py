@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, as_completed
 from contextlib import AbstractContextManager, suppress
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +43,7 @@ class Catalog:
         self._loaded: dict[str, tuple[LoadedFile, Stamps]] = {}
         self._changed: set[str] = set()
         self._doubted: set[str] = set()
+        self._seen_through: set[str] = set()
         self._needs_settling = False
 
     @property
@@ -67,7 +69,12 @@ class Catalog:
         gone = known.keys() - survey.files.keys()
         winners = settle(known.values(), holders).winners
         self._needs_settling |= bool(gone) or winners.keys() != holders.keys()
-        self._changed = stale | gone
+        # A file whose input never stops changing must still get its runs.
+        self._changed = gone | {
+            name
+            for name in stale & known.keys()
+            if name not in self._seen_through or known[name].stamps.file != survey.files[name]
+        }
         return [
             name
             for name in sorted(stale | (survey.files.keys() & set(forced)))
@@ -102,13 +109,28 @@ class Catalog:
                 if stamps.file == stamp_of(self._project.root / name)
             ]
             record(db, loads, self._known.keys() - self._survey.files.keys(), utcnow())
+        self._seen_through.update(self._loaded)
         self._loaded.clear()
         self._needs_settling = False
 
-    def reloadable(self) -> list[str]:
+    def loaded_before(self, moment: datetime) -> list[str]:
         """Files that may depend on what can't be watched, such as a database or the date."""
-        files = self._known.values()
-        return [f.file for f in files if f.errors or (f.claims and f.file.lower().endswith(".py"))]
+        return [
+            name
+            for name, file in self._known.items()
+            if name in self._survey.files
+            if file.errors or (file.claims and name.lower().endswith(".py"))
+            if not file.loaded_at or file.loaded_at <= moment
+        ]
+
+    def failed_quickly(self) -> list[str]:
+        """Files worth another try: the kernel or the server that one lacked may be there now."""
+        return [
+            name
+            for name, file in self._known.items()
+            if name in self._survey.files
+            if file.errors and "load_timeout" not in file.errors[0].message
+        ]
 
     def reads_variables(self) -> bool:
         return any(file.stamps.variables or file.errors for file in self._known.values())
@@ -147,7 +169,11 @@ def refresh(database: Database) -> None:
         schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
     attended = any(not processes.is_dead(each) for each in schedulers)
     catalog = Catalog(database, any_environment=attended)
-    if names := catalog.scan():
+    names = catalog.scan()
+    if not attended:
+        long_ago = utcnow() - timedelta(seconds=database.project.settings.reload_interval)
+        names = sorted({*names, *catalog.failed_quickly(), *catalog.loaded_before(long_ago)})
+    if names:
         _load_and_wait(database.project, catalog, names, _PATIENCE if attended else None)
     if catalog.has_news:
         catalog.commit(database.write)

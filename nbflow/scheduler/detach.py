@@ -4,6 +4,6 @@ import os
 import sys
 
 if __name__ == "__main__" and os.fork() == 0:
-    from nbflow.scheduler.service import main
+    from nbflow.scheduler.service import main_or_exit
 
-    main(ready=int(sys.argv[1]))
+    main_or_exit(ready=int(sys.argv[1]))

@@ -13,13 +13,20 @@ from nbflow.model.errors import Conflict
 from nbflow.model.records import AssetEvent, RunRecord
 from nbflow.model.schedule import AssetCondition, RunDates
 from nbflow.model.services import RunQuery
-from nbflow.model.states import Dialect, RunType
+from nbflow.model.states import ACTIVE_RUN_STATES, Dialect, RunType
 from nbflow.model.timetables import asset_dates, rewound, run_id_for
 from nbflow.scheduler import due
-from nbflow.store import assets, dags, runs
+from nbflow.store import assets, dags, runs, tables
 
 _TICKS_A_TURN = 100
 _PRODUCERS_READ = 100
+
+# A backfill with a limit of its own is counted apart.
+_ACTIVE = sa.select(sa.func.count()).where(
+    tables.runs.c.state.in_(ACTIVE_RUN_STATES),
+    tables.runs.c.dag_id == sa.bindparam("dag_id"),
+    tables.runs.c.run_limit.is_(None),
+)
 
 
 @dataclass
@@ -32,7 +39,7 @@ class Fired:
 
 def fire(db: sa.Connection, seen: DagRecord, now: datetime) -> Fired:
     fired, dag = Fired([], wake_at=now), _after_clock_change(db, seen, now)
-    active, reason = sum(runs.count_active(db, dag.dag_id).values()), ""
+    active, reason = db.execute(_ACTIVE, {"dag_id": dag.dag_id}).scalar_one(), ""
     for _ in range(_TICKS_A_TURN):
         step = due.decide(dag, active + len(fired.made), now)
         if not isinstance(step, due.Make):

@@ -2,9 +2,13 @@
 
 import logging
 import time
+from asyncio import TimerHandle
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
+from nbflow.model.base import utcnow
+from nbflow.model.errors import LoadError
 from nbflow.model.spec import LoadedFile
 from nbflow.scheduler.catalog import Catalog, Writer
 from nbflow.scheduler.watching import Watcher
@@ -15,6 +19,16 @@ log = logging.getLogger("nbflow.scheduler")
 
 _BATCH_SECONDS = 0.25
 _WARM_SECONDS = 120
+_REST_SECONDS = 0.3  # Between two loads of one file.
+_RETRY_SECONDS = (2, 10, 30, 60, 300)
+
+
+@dataclass
+class _History:
+    rests_until: float = 0
+    errors: tuple[LoadError, ...] = ()
+    failures: int = 0
+    retry: TimerHandle | None = None
 
 
 class Folder:
@@ -26,6 +40,7 @@ class Folder:
         self._watcher = Watcher(supervisor.project, self._changed_elsewhere)
         self._needs_scan = True
         self._forced: set[str] = set()
+        self._histories: dict[Path, _History] = {}
         self._reloaded_at = self._loaded_at = self._committed_at = time.monotonic()
 
     def rescan(self, forced: Iterable[str] = ()) -> None:
@@ -38,7 +53,7 @@ class Folder:
         now = time.monotonic()
         if now - self._reloaded_at > self._settings.reload_interval:
             self._reloaded_at = now
-            self.rescan(self.catalog.reloadable())
+            self.rescan(self.catalog.loaded_before(utcnow()))
         scanned = self._needs_scan
         if scanned:
             self._scan()
@@ -68,11 +83,25 @@ class Folder:
     def _load(self, path: Path, done: Loaded) -> None:
         def report(loaded: LoadedFile) -> None:
             self._loaded_at = time.monotonic()
-            for error in loaded.errors:
-                log.warning("%s", error)
+            self._note(self._histories[path], loaded)
             done(loaded)
 
-        self._loader.load(path, report)
+        history = self._histories.setdefault(path, _History())
+        if history.retry:
+            history.retry.cancel()
+        self._loop.call_at(history.rests_until, self._loader.load, path, report)
+
+    def _note(self, history: _History, loaded: LoadedFile) -> None:
+        """A failure may pass, as when the loader was killed, so it is retried, ever less often."""
+        history.rests_until = self._loop.time() + _REST_SECONDS
+        if loaded.errors != history.errors:
+            for error in loaded.errors:
+                log.warning("%s", error)
+        history.errors = loaded.errors
+        history.failures = history.failures + 1 if loaded.errors else 0
+        if 0 < history.failures <= len(_RETRY_SECONDS):
+            delay = _RETRY_SECONDS[history.failures - 1]
+            history.retry = self._loop.call_later(delay, self.rescan, [loaded.file])
 
     def _changed_elsewhere(self) -> None:
         self._loop.call_soon_threadsafe(self.rescan)

@@ -130,9 +130,11 @@ class Scheduler:
         sweeping = time.monotonic() >= self._sweep_at or now < self._last_now
         if signals.SECRETS in heard:
             self._servers.supervisor.services.refresh_secrets()
-        if sweeping or (signals.SECRETS in heard and self._folder.catalog.reads_variables()):
+        variables_matter = signals.SECRETS in heard and self._folder.catalog.reads_variables()
+        # A command may have stored what it loaded in an environment of its own.
+        if sweeping or variables_matter or signals.DAGS in heard:
             self._folder.rescan()
-        if self._folder.turn(self._leadership.write) or signals.DAGS in heard:
+        if self._folder.turn(self._leadership.write):
             with self._database.read() as db:
                 self._agenda.read(db, now)
         if self._sweep_at == 0 or now < self._last_now:
@@ -214,8 +216,12 @@ async def _serve(project: Project, ready: int | None) -> bool:
     return restart and not stopped.done()
 
 
-if __name__ == "__main__":
+def main_or_exit(ready: int | None = None) -> None:
     try:
-        main()
-    except NbflowError as failure:
-        sys.exit(f"Error: {failure}")
+        main(ready)
+    except NbflowError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main_or_exit()

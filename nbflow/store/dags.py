@@ -14,7 +14,7 @@ from nbflow.model.spec import DagSpec, PinnedDag
 from nbflow.store import assets, versions
 from nbflow.store.columns import records
 from nbflow.store.dialects import upsert
-from nbflow.store.tables import dags, missed_ticks, runs
+from nbflow.store.tables import dags, files, missed_ticks, runs
 
 MISSED_KEPT = 1_000
 
@@ -51,10 +51,11 @@ def register(db: sa.Connection, dag: PinnedDag, now: datetime) -> str:
     version, known = versions.save(db, dag), get(db, dag.spec.dag_id)
     if known is None:
         add(db, dag.spec, version, now, in_folder=False)
-    elif not known.in_folder and known.file != dag.spec.file:
-        change(db, known.dag_id, **definition(dag.spec, version), problem="", paused=True)
-    elif not known.in_folder:
+    elif not known.in_folder and known.file == dag.spec.file:
         change(db, known.dag_id, **definition(dag.spec, version), problem="")
+    # A file in dags/ that is only broken for now keeps its DAG, and its pause state.
+    elif not known.in_folder and not db.scalar(sa.select(files.c.file).filter_by(file=known.file)):
+        change(db, known.dag_id, **definition(dag.spec, version), problem="", paused=True)
     return version
 
 

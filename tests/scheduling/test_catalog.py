@@ -10,7 +10,7 @@ from nbflow.store import dag_files, dags, tables, variables
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 from tests.support.commands import write
-from tests.support.history import dag_of
+from tests.support.history import add_run, dag_of
 from tests.support.notebooks import write_notebook
 
 
@@ -55,6 +55,8 @@ def test_a_notebook_and_its_schedule_file_are_one_dag(store, project):
 
     write(schedule, 'notebook = "a.ipynb"\nschedule = "@dai')
     assert look(store)[0] == {}  # Its notebook must not run hourly in its place.
+    add_run(store, utcnow())
+    assert not dag_of(store).paused
 
     schedule.unlink()
     assert look(store) == ({"a": "dags/a.ipynb"}, [])

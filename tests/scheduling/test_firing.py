@@ -7,7 +7,8 @@ import pytest
 
 from nbflow.model.records import AssetEvent
 from nbflow.model.schedule import AssetCondition, Dating, Listed, RunDates, Schedule
-from nbflow.model.states import Dialect, RunType
+from nbflow.model.services import RunQuery
+from nbflow.model.states import ACTIVE_RUN_STATES, Dialect, RunType
 from nbflow.model.timetables import parse_moment, parse_ticks
 from nbflow.scheduler.agenda import Agenda
 from nbflow.store import assets, dags, runs, tables
@@ -177,7 +178,7 @@ def test_no_tick_doubles_or_vanishes_under_crashes_sleep_and_clock_jumps(bench, 
             agenda = Agenda()
             agenda.read(db, now)
             agenda.fire_due(db, now, ())
-            assert sum(runs.count_active(db, "a").values()) <= (2 if catchup else 3)
+            assert len(runs.find(db, RunQuery(states=ACTIVE_RUN_STATES))) <= (2 if catchup else 3)
             (db.rollback if chance.random() < 0.3 else db.commit)()
         if chance.random() < 0.6:
             bench.finish()

@@ -196,3 +196,17 @@ def test_it_survives_a_restart_of_postgresql(project, postgres_server, postgres_
     wait_for(lambda: len(live.runs(state="success")) > before + 2, "more runs")
     assert gaps(live.runs()) == {timedelta(seconds=1)}
     assert scheduler.poll() is None and not live.runs(state="failed")
+
+
+def test_a_load_that_failed_by_chance_is_tried_again(live):
+    source = """
+        import os, nbflow
+        if not os.path.isdir("tried"):
+            os.mkdir("tried")
+            os.kill(os.getpid(), 9)
+        nbflow.DAG("a")
+    """
+    write(live.project.dags / "a.py", source)
+    live.start()
+    live.dag()
+    assert "SIGKILL" in live.log()
