@@ -1,8 +1,10 @@
 """Making runs and reopening them, for whichever driver is to own them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -57,6 +59,7 @@ def manual(
 ) -> RunRecord:
     """A run with an owner is dated now by default, and may repeat an earlier run's date."""
     spec, now = dag.spec, utcnow()
+    _refuse_to_start_itself(look.database.project.root / spec.source_file)
     dated = moment_of(date, spec) if date is not None else now if owner else None
     dates = manual_dates(spec.schedule, spec.dialect, now, dated)
     if run_id is None:
@@ -75,6 +78,13 @@ def manual(
         conf=conf,
         owner=owner,
     )
+
+
+def _refuse_to_start_itself(source: Path) -> None:
+    """`!nbflow run` on its own file would wait for itself, and a trigger would never end."""
+    running = os.environ.get("NBFLOW_RUN") and os.environ.get("JPY_SESSION_NAME")
+    if running and source.resolve() == Path(running).resolve():
+        raise Conflict(f"{source.name} is being run by nbflow, and a notebook can't start itself.")
 
 
 def resumed(

@@ -1,0 +1,65 @@
+"""`DagBag`: a folder's DAGs as objects in this process, for users' own tests."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from nbflow.authoring import bridge
+from nbflow.authoring.dag import DAG
+from nbflow.scheduler.discovery import find_dag_files
+from nbflow.worker.python_dags import import_dags
+
+
+class DagBag:
+    """Imports the Python files in a folder, which is the project's dags/ by default."""
+
+    def __init__(
+        self,
+        dag_folder: str | os.PathLike[str] | None = None,
+        include_examples: bool = False,  # There are none to include.
+        safe_mode: bool = True,
+        read_dags_from_db: bool = False,  # The files are read, which gives the same DAGs.
+        collect_dags: bool = True,
+        **ignored: Any,
+    ) -> None:
+        self.dag_folder = os.fspath(dag_folder or bridge.project().dags)
+        self.dags: dict[str, DAG] = {}
+        self.import_errors: dict[str, str] = {}
+        if collect_dags:
+            self.collect_dags()
+
+    @property
+    def dag_ids(self) -> list[str]:
+        return list(self.dags)
+
+    def size(self) -> int:
+        return len(self.dags)
+
+    def get_dag(self, dag_id: str) -> DAG | None:
+        return self.dags.get(dag_id)
+
+    def collect_dags(self, dag_folder: str | os.PathLike[str] | None = None, **ignored: Any) -> None:
+        folder = Path(dag_folder or self.dag_folder).absolute()
+        files = [folder] if folder.is_file() else find_dag_files(folder, bridge.project().settings)
+        for path in files:
+            if path.suffix.lower() == ".py":
+                self.process_file(path)
+
+    def process_file(self, filepath: str | os.PathLike[str], **ignored: Any) -> list[DAG]:
+        path = Path(filepath).absolute()
+        self.import_errors.pop(str(path), None)
+        try:
+            found = import_dags(path)
+            for dag in found:
+                self.bag_dag(dag)
+        except (Exception, SystemExit) as error:
+            self.import_errors[str(path)] = f"{type(error).__name__}: {error}"
+            return []
+        return found
+
+    def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
+        dag.check_cycle()
+        known = self.dags.get(dag.dag_id)
+        if known and known.fileloc != dag.fileloc:
+            raise ValueError(f"The DAG id {dag.dag_id!r} is also used in {known.fileloc}.")
+        self.dags[dag.dag_id] = dag

@@ -1,0 +1,97 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from nbflow.client import Client
+from nbflow.model.errors import Conflict, InputError
+from nbflow.scheduler import daemon
+from tests.support.commands import write
+from tests.support.notebooks import is_gone, write_notebook
+from tests.support.servers import wait_for
+
+YEARLY = "0 0 1 1 *"
+
+
+@pytest.fixture
+def client(project):
+    write_notebook(Path("books/sales.ipynb"), "[parameters] n = 1; zip = 'x'; day = ''", "y = n")
+    with Client() as client:
+        yield client
+        client.scheduler.stop()
+
+
+def written(name="sales"):
+    return tomllib.loads(Path(f"dags/{name}.dag.toml").read_text())
+
+
+def test_a_schedule_is_written_changed_and_removed(client):
+    params = {"n": "2", "zip": "007", "day": "{{ ds }}"}
+    client.schedules.save(
+        "books/sales.ipynb", YEARLY, "europe/madrid", params, settings={"retries": 2}
+    )
+    assert written() == {
+        "notebook": "../books/sales.ipynb",
+        "schedule": YEARLY,
+        "timezone": "Europe/Madrid",
+        "retries": 2,
+        "params": {"n": 2, "zip": "007", "day": "{{ ds }}"},
+    }
+    assert client.scheduler.status().running
+    assert [(dag.dag_id, dag.paused) for dag in client.dags.list()] == [("sales", False)]
+
+    before = written()
+    client.schedules.save("sales", "0 0 2 1 *")
+    assert written() == before | {"schedule": "0 0 2 1 *"}
+    client.schedules.save("books/sales.ipynb", YEARLY, dag_id="other")
+    assert [each.dag_id for each in client.schedules.list("books/sales.ipynb")] == [
+        "other",
+        "sales",
+    ]
+    with pytest.raises(InputError, match="several schedules"):
+        client.schedules.remove("books/sales.ipynb")
+    assert client.schedules.remove("other") == "dags/other.dag.toml"
+    assert [dag.dag_id for dag in client.dags.list() if dag.in_folder] == ["sales"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("61 * * * *",), "61"),
+        ((YEARLY, "Europe/Madird"), "Europe/Madrid"),
+        ((YEARLY, None, {"m": "1"}), "no parameter 'm'"),
+        ((YEARLY, None, {"zip": "key=hunter2"}), "holds a secret"),
+        ((YEARLY, None, None, "../up"), "can't be a DAG id"),
+    ],
+)
+def test_a_bad_schedule_writes_and_starts_nothing(client, arguments, cause):
+    client.variables.set("api_token", "hunter2")
+    with pytest.raises(InputError, match=cause):
+        client.schedules.save("books/sales.ipynb", *arguments)
+    assert not list(Path().rglob("*.toml"))
+    assert not client.scheduler.status().enabled
+
+
+def test_another_notebooks_schedule_is_not_overwritten(client):
+    write_notebook(Path("sales.ipynb"), "x = 1")
+    write(Path("dags/sales.dag.toml"), 'notebook = "../sales.ipynb"')
+    with pytest.raises(Conflict, match="--dag"):
+        client.schedules.save("books/sales.ipynb", YEARLY)
+    assert written() == {"notebook": "../sales.ipynb"}
+
+
+def test_a_schedule_follows_a_rename_and_keeps_its_comments(client):
+    path = write(Path("dags/sales.dag.toml"), "# Mine\nnotebook = '../books/sales.ipynb'  # Here\n")
+    Path("books").rename("año 1")
+    assert client.schedules.follow_rename("books", "año 1") == ["dags/sales.dag.toml"]
+    assert path.read_text("utf-8") == '# Mine\nnotebook = "../año 1/sales.ipynb"  # Here\n'
+
+
+def test_a_queued_run_can_run_with_the_scheduler_left_off(client):
+    client.runs.trigger("books/sales.ipynb", params={"n": "5"})
+    client.scheduler.drive_queued()
+    (driver,) = wait_for(lambda: daemon.status(client.database).drivers)
+    wait_for(lambda: client.runs.find("sales").ended_at)
+    assert client.tasks.xcoms("sales", key="y")[0].value == 5
+    assert not client.scheduler.status().enabled
+    wait_for(lambda: is_gone(driver.pid))
