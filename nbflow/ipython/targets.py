@@ -78,7 +78,7 @@ def as_spec(value: Any) -> DagSpec | None:
         return None
     from nbflow.authoring.specs import dag_spec
 
-    return dag_spec(dag, "", "")
+    return dag_spec(dag, "")
 
 
 def source(client: Client, word: str | None, namespace: dict[str, Any]) -> str | Path:
