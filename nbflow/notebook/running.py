@@ -181,7 +181,7 @@ class NotebookRun:
         return Outline(code(self.script.plan.setup), blocks, str(self.script.path.parent))
 
     def _work_below(self, task_id: str) -> tuple[str, ...]:
-        """What an early exit skips. A task with a rule of its own, such as a clean-up, obeys that."""
+        """What an early exit skips. A task with a trigger rule, such as a clean-up, obeys that."""
         names = list(self._tasks)
         below = names[names.index(task_id) + 1 :]
         return tuple(n for n in below if self._specs[n].trigger_rule is TriggerRule.ALL_SUCCESS)

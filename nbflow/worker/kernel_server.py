@@ -1,5 +1,6 @@
 """The warm server that kernels are forked from, and what makes a fork into a kernel."""
 
+import gc
 import os
 import sys
 import time
@@ -15,6 +16,13 @@ from nbflow.worker import preloading
 # What every kernel would import as it starts, or a run as it reaches into one.
 _KERNEL_MODULES = (
     "ipykernel.kernelapp",
+    "ipykernel.ipkernel",
+    "IPython.core.completerlib",
+    "IPython.core.debugger",
+    "IPython.core.oinspect",
+    "IPython.extensions.storemagic",
+    "tornado.platform.asyncio",
+    "faulthandler",
     "runpy",
     "nbflow.airflow",
     "nbflow.notebook.kernels.inside",
@@ -24,11 +32,13 @@ _INLINE_PLOTS = "module://matplotlib_inline.backend_inline"
 
 
 def preload(imports: list[str]) -> None:
+    gc.disable()  # Imports make no garbage, and looking for it takes a tenth of their time.
     # ipykernel sets this as it starts, and matplotlib reads it on import.
     os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or _INLINE_PLOTS
     _import_without_debugger()
     for module in _KERNEL_MODULES:
         import_module(module)
+    import_module("IPython.core.inputtransformer2").TransformerManager().transform_cell("pass")
     preloading.preload(imports)
 
 
@@ -37,12 +47,14 @@ def become_kernel(launch: Json) -> None:
     from ipykernel.kernelapp import IPKernelApp
 
     wanted = msgspec.convert(launch, Launch)
+    gc.enable()
     os.environ.clear()
     os.environ.update(wanted.env)
     time.tzset()
     os.chdir(wanted.cwd)
     sys.argv = ["ipykernel_launcher.py", *wanted.argv[wanted.argv.index("-f") :]]
-    IPKernelApp.launch_instance()
+    # This interpreter was started with -P, which would keep the notebook's folder off the path.
+    IPKernelApp.launch_instance(ignore_cwd=bool(os.environ.get("PYTHONSAFEPATH")))
 
 
 def _import_without_debugger() -> None:

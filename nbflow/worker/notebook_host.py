@@ -121,11 +121,12 @@ class Host:
 
     def _start(self, job: Job) -> None:
         self._attempts[job.id] = Attempt(lambda text: self._send(Output(job.id, text)))
-        thread = threading.Thread(target=self._do, args=(job,), daemon=True)
-        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        earlier = list(filter(threading.Thread.is_alive, self._threads))
+        thread = threading.Thread(target=self._do, args=(job, earlier), daemon=True)
+        self._threads = [*earlier, thread]
         thread.start()
 
-    def _do(self, job: Job) -> None:
+    def _do(self, job: Job, earlier: list[threading.Thread]) -> None:
         attempt = self._attempts[job.id]
         try:
             if job.kind is JobKind.EXECUTE:
@@ -133,6 +134,8 @@ class Host:
                     job, attempt, lambda: self._send(Started(job.id))
                 )
             elif job.kind is JobKind.CLOSE_NOTEBOOK:
+                for thread in earlier:  # After a cancel, they are still stopping.
+                    thread.join()
                 outcome = self._close(job)
             else:
                 outcome = Outcome(job.id, TaskState.SUCCESS)

@@ -52,13 +52,14 @@ class Agent:
 
     async def handle(self, stream: Any, ident: Any, request: dict[str, Any]) -> None:
         content = request["content"]
+        reply: dict[str, Any] = {"value": None}
         try:
             if "cells" in content:
-                reply = {"value": await self.run(ident, request)}
+                await self.run(ident, request)
             else:
-                reply = {"value": self.call(content["function"], content["arguments"])}
+                reply["value"] = self.call(content["function"], content["arguments"])
         except BaseException as error:
-            reply = {"error": describe(error), "traceback": traceback.format_exc()}  # type: ignore[dict-item]
+            reply = {"error": describe(error), "traceback": traceback.format_exc()}
         if os.getpid() != self.pid:
             os._exit(0)  # A cell forked, and this is the child.
         self.kernel.set_parent(ident, request)
