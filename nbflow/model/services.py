@@ -38,6 +38,7 @@ class XComQuery(Record):
     task_ids: tuple[str, ...] | None = None
     map_indexes: tuple[int, ...] | None = None
     key: str | None = None
+    nth: int | None = None  # Find only this one of the matches, counting from 0.
 
 
 class RunRequest(Record):

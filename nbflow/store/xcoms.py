@@ -17,7 +17,10 @@ _COLUMNS = {"runs": "run", "task_ids": "task_id", "map_indexes": "map_index", "k
 
 def find(db: sa.Connection, query: XComQuery) -> list[XComRecord]:
     given = _given(query)
-    return [XComRecord(*row) for row in db.execute(_select(tuple(given)), given)]
+    select = _select(tuple(given))
+    if query.nth is not None:
+        select = select.offset(query.nth).limit(1)
+    return [XComRecord(*row) for row in db.execute(select, given)]
 
 
 def put(db: sa.Connection, pushed: Iterable[XComRecord]) -> None:
@@ -31,7 +34,7 @@ def delete(db: sa.Connection, query: XComQuery) -> int:
 
 def _given(query: XComQuery) -> dict[str, Any]:
     fields = asdict(query) | {"key": None if query.key is None else [query.key]}
-    return {name: list(value) for name, value in fields.items() if value is not None}
+    return {name: list(fields[name]) for name in _COLUMNS if fields[name] is not None}
 
 
 def _conditions(names: Iterable[str]) -> list[sa.ColumnElement[bool]]:

@@ -1,0 +1,85 @@
+"""Checking the arguments of DAGs and tasks, and filling them in from `default_args`."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from nbflow.model.errors import InputError
+
+_ID = re.compile(r"[\w.-]{1,250}")
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def checked_id(kind: str, name: Any) -> str:
+    if not isinstance(name, str) or not _ID.fullmatch(name):
+        raise InputError(
+            f"{name!r} can't be a {kind}. Use up to 250 letters, digits, dashes, dots and "
+            "underscores."
+        )
+    return str.__str__(name)
+
+
+def checked_count(name: str, count: Any, least: int | None = 0) -> int:
+    try:
+        if least is None or int(count) >= least:
+            return int(count)
+    except (TypeError, ValueError):
+        pass
+    bound = "" if least is None else f", {least} or more"
+    raise InputError(f"{name} can't be {count!r}. Give a whole number{bound}.")
+
+
+def checked_choice(name: str, given: Any, choices: Iterable[str]) -> Any:
+    for choice in choices:
+        if choice == given:
+            return choice
+    raise InputError(f"{name} can't be {given!r}. Use one of: {', '.join(choices)}.")
+
+
+def as_list(given: Any) -> list[Any]:
+    """For arguments that take nothing, one thing or several."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+
+
+def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := sorted(set(given).difference(known)):
+        from difflib import get_close_matches
+
+        close = get_close_matches(unknown[0], list(known), n=1)
+        remedy = f"Did you mean {close[0]!r}?" if close else "Remove it."
+        raise TypeError(f"{owner} doesn't take {', '.join(map(repr, unknown))}. {remedy}")
+
+
+@functools.cache
+def named_parameters(initializer: Callable[..., None]) -> tuple[str, ...]:
+    parameters = inspect.signature(initializer).parameters.values()
+    return tuple(each.name for each in parameters if each.kind in _BY_NAME)[1:]
+
+
+@functools.cache
+def accepted_arguments(operator_class: type) -> frozenset[str]:
+    return frozenset(
+        name
+        for each in operator_class.__mro__[:-1]
+        if "__init__" in vars(each)
+        for name in named_parameters(vars(each)["__init__"])
+    )
+
+
+def filling_defaults(initializer: Callable[..., None]) -> Callable[..., None]:
+    """Each class's `__init__` gets the defaults that it names, unless its caller gave them."""
+
+    @functools.wraps(initializer)
+    def initialize(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        defaults: Mapping[str, Any] = getattr(self, "_defaults", {})
+        if defaults:
+            for name in named_parameters(initialize)[len(args) :]:
+                if name in defaults:
+                    kwargs.setdefault(name, defaults[name])
+        initializer(self, *args, **kwargs)
+
+    return initialize

@@ -1,0 +1,294 @@
+"""The context: what a task and its templates can ask about their run. Each name is lazy."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from nbflow.authoring import macros, scope
+from nbflow.authoring.arguments import as_list
+from nbflow.authoring.assets import InletEvents, OutletEvents, triggering_events
+from nbflow.authoring.dialects import RULES
+from nbflow.authoring.exceptions import AirflowException
+from nbflow.authoring.instances import DagRun, TaskInstance
+from nbflow.authoring.params import NOTSET, Param, ParamsDict
+from nbflow.authoring.variable import Variable
+from nbflow.model.base import utcnow
+from nbflow.model.records import RunRecord, TaskRecord
+from nbflow.model.schedule import Schedule
+from nbflow.model.spec import DagSpec
+from nbflow.model.states import RunState, RunType
+
+Maker = Callable[["Context"], Any]
+
+
+class Context(MutableMapping[str, Any]):
+    def __init__(self, ti: TaskInstance | None = None, /, **given: Any) -> None:
+        self._values: dict[str, Any] = {"ti": ti, "task_instance": ti} if ti else {}
+        self._values.update(given)
+        self._makers: Mapping[str, Maker] = {}
+        if ti:
+            run = ti.dag_run
+            self._makers = _MAKERS[run.record.logical_date is not None, run.rules.legacy_context]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = self._makers[name](self)
+        return self._values[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._values[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        self._makers = {key: maker for key, maker in self._makers.items() if key != name}
+        self._values.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._makers, **self._values})
+
+    def __len__(self) -> int:
+        return len(self._makers.keys() | self._values)
+
+    def __repr__(self) -> str:
+        return f"<Context: {', '.join(sorted(self))}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self:
+            raise AttributeError(f"The context has no {name!r}.")
+        return self[name]
+
+    def copy(self) -> Context:
+        copied = Context(**self._values)
+        copied._makers = self._makers
+        return copied
+
+    @cached_property
+    def declared_params(self) -> dict[str, Param]:
+        """The DAG's params, and the task's over them."""
+        holders = (getattr(self.get(name), "params", None) for name in ("dag", "task"))
+        merged = ParamsDict()
+        for params in holders:
+            if isinstance(params, tuple):  # A spec's.
+                merged.update({each.name: each.default for each in params})
+            else:
+                merged.update(params or {})
+        return merged.declared
+
+    @cached_property
+    def previous_success(self) -> DagRun | None:
+        run: DagRun = self["dag_run"]
+        return run.get_previous_dagrun(RunState.SUCCESS) if run.id else None
+
+
+class _Lookup:
+    """`var.value.name`, or `var.value.get("name", default)`."""
+
+    def __init__(self, find: Callable[[str, Any], Any]) -> None:
+        self._find = find
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._find(name, NOTSET)
+
+    def get(self, name: str, default: Any = NOTSET) -> Any:
+        return self._find(name, default)
+
+
+def _connection(conn_id: str, default: Any) -> Any:
+    from nbflow.authoring.connection import Connection
+
+    return Connection.get(conn_id) if default is NOTSET else Connection.find(conn_id) or default
+
+
+def _params(context: Context) -> dict[str, Any]:
+    """The run's conf over the declared defaults. Only a task's own have yet to be checked."""
+    conf, own = context["dag_run"].conf, getattr(context["task"], "params", None) or ParamsDict()
+    ParamsDict(
+        {k: Param(conf.get(k, p.value), schema=p.schema) for k, p in own.declared.items()}
+    ).validate()
+    return dict(ParamsDict(context.declared_params)) | conf
+
+
+def _formatted(name: str, style: str) -> Maker:
+    return lambda context: macros.FILTERS[style](context[name])
+
+
+def _of_run(name: str) -> Maker:
+    return lambda context: getattr(context["dag_run"], name)
+
+
+def _of_previous_success(name: str) -> Maker:
+    return lambda context: getattr(context.previous_success, name, None)
+
+
+def _neighbour(context: Context, following: bool) -> Any:
+    """The logical date of the scheduled run beside this one. A manual run is its own neighbour."""
+    run: DagRun = context["dag_run"]
+    if run.external_trigger:
+        return run.logical_date
+    if following:
+        return run.data_interval_end
+    from nbflow.authoring.dates import to_pendulum
+    from nbflow.authoring.timetables import previous_date
+
+    return to_pendulum(previous_date(context["dag"], run.record.logical_date))
+
+
+def _key_text(context: Context) -> str:
+    ti = context["ti"]
+    return f"{ti.dag_id}__{ti.task_id}__{context.get('ds_nodash') or ti.run_id}"
+
+
+def _configuration(context: Context) -> Any:
+    from importlib import import_module
+
+    return import_module("nbflow.airflow.configuration").conf
+
+
+_ALWAYS: dict[str, Maker] = {
+    "dag_run": lambda context: context["ti"].dag_run,
+    "dag": _of_run("dag"),
+    "run_id": _of_run("run_id"),
+    "task": lambda context: context["ti"].task,
+    "params": _params,
+    "macros": lambda context: macros,
+    "var": lambda context: {
+        "value": _Lookup(Variable.get),
+        "json": _Lookup(lambda name, default: Variable.get(name, default, deserialize_json=True)),
+    },
+    "conn": lambda context: _Lookup(_connection),
+    "test_mode": lambda context: context["ti"].test_mode,
+    "task_instance_key_str": _key_text,
+    "task_reschedule_count": lambda context: context["ti"].record.detail.reschedules,
+    "map_index_template": lambda context: getattr(context["task"], "map_index_template", None),
+    "inlets": lambda context: getattr(context["task"], "inlets", []),
+    "outlets": lambda context: getattr(context["task"], "outlets", []),
+    "inlet_events": lambda context: InletEvents(context["inlets"]),
+    "outlet_events": lambda context: OutletEvents(),
+    "triggering_asset_events": lambda context: triggering_events(context["dag_run"].record),
+    "prev_start_date_success": _of_previous_success("start_date"),
+    "prev_end_date_success": _of_previous_success("end_date"),
+}
+_DATED: dict[str, Maker] = {
+    **{
+        name: _of_run(name) for name in ("logical_date", "data_interval_start", "data_interval_end")
+    },
+    **{style: _formatted("logical_date", style) for style in macros.FILTERS},
+    "prev_data_interval_start_success": _of_previous_success("data_interval_start"),
+    "prev_data_interval_end_success": _of_previous_success("data_interval_end"),
+}
+_LEGACY: dict[str, Maker] = {
+    "conf": _configuration,
+    "execution_date": _of_run("logical_date"),
+    "next_execution_date": lambda context: _neighbour(context, following=True),
+    "prev_execution_date": lambda context: _neighbour(context, following=False),
+    "prev_execution_date_success": _of_previous_success("logical_date"),
+    "triggering_dataset_events": lambda context: context["triggering_asset_events"],
+    **{
+        f"{side}_{style}": _formatted(f"{side}_execution_date", style)
+        for side in ("next", "prev")
+        for style in ("ds", "ds_nodash")
+    },
+    "yesterday_ds": lambda context: macros.ds_add(context["ds"], -1),
+    "tomorrow_ds": lambda context: macros.ds_add(context["ds"], 1),
+    "yesterday_ds_nodash": lambda context: context["yesterday_ds"].replace("-", ""),
+    "tomorrow_ds_nodash": lambda context: context["tomorrow_ds"].replace("-", ""),
+}
+# By whether the run has a date, and whether its dialect has the older names.
+_MAKERS = {
+    (False, False): _ALWAYS,
+    (False, True): _ALWAYS,
+    (True, False): _ALWAYS | _DATED,
+    (True, True): _ALWAYS | _DATED | _LEGACY,
+}
+CONTEXT_NAMES = frozenset({*_MAKERS[True, True], "ti", "task_instance", "templates_dict"})
+
+
+def build_context(
+    spec: DagSpec, run: RunRecord, task: TaskRecord | None, dag: Any = None
+) -> Context:
+    """Without the `DAG` object, `dag` and `task` are their specs."""
+    rules, record = RULES[spec.dialect], task or TaskRecord(run.id, "")
+    zone = "UTC" if rules.dates_in_utc else spec.schedule.timezone
+    described = None if dag else next((t for t in spec.tasks if t.task_id == record.task_id), None)
+    return Context(TaskInstance(DagRun(run, rules, zone, dag or spec), record, described))
+
+
+def context_by_hand() -> Context:
+    """What a manual run started now would see. Its XComs last as long as the process."""
+    from nbflow.model.timetables import local_zone
+
+    now = utcnow()
+    spec = DagSpec("interactive", "", "", schedule=Schedule(timezone=local_zone()))
+    run = RunRecord(
+        0, spec.dag_id, "interactive", "", RunType.MANUAL, RunState.RUNNING, now, now, now, now, now
+    )
+    context = build_context(spec, run, TaskRecord(0, "interactive", try_number=1, started_at=now))
+    context["ti"].xcoms.held = _pushed_by_hand
+    return context
+
+
+_pushed_by_hand: dict[str, Any] = {}
+
+
+def context() -> Context:
+    """The running task's context or, outside any run, that of a manual run started now."""
+    return scope.context_maker() if scope.context_maker else context_by_hand()
+
+
+def get_current_context() -> Context:
+    if scope.context_maker is None:
+        raise AirflowException("There is no context here. Ask for it inside a running task.")
+    return scope.context_maker()
+
+
+def call_with_context(
+    function: Callable[..., Any],
+    args: Collection[Any],
+    kwargs: Mapping[str, Any],
+    context: Mapping[str, Any],
+) -> Any:
+    """Also passes the names in `context` that the function asks for."""
+    positional, named, takes_any = _parameters(function)
+    filled = positional[: len(args)]
+    offered = context if takes_any else [name for name in named if name in context]
+    extra = {name: context[name] for name in offered if name not in filled and name not in kwargs}
+    return function(*args, **kwargs, **extra)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
+    """Those that can be given by position, those by name, and whether it takes any other."""
+    if type(function) is FunctionType and not vars(function):  # Far quicker than `inspect`.
+        code = function.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        takes_any = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        return names[: code.co_argcount], names[code.co_posonlyargcount :], takes_any
+    try:
+        kinds = {p.name: p.kind.name for p in inspect.signature(function).parameters.values()}
+    except ValueError:  # Some built-ins have no signature.
+        kinds = {}
+    positional = tuple(name for name, kind in kinds.items() if kind.startswith("POSITIONAL"))
+    named = tuple(name for name, kind in kinds.items() if kind.endswith(("R_KEYWORD", "D_ONLY")))
+    return positional, named, "VAR_KEYWORD" in kinds.values()
+
+
+def context_environment(context: Context) -> dict[str, str]:
+    ti: TaskInstance = context["ti"]
+    date = ti.dag_run.record.logical_date
+    variables = {
+        "AIRFLOW_CTX_DAG_ID": ti.dag_id,
+        "AIRFLOW_CTX_TASK_ID": ti.task_id,
+        "AIRFLOW_CTX_DAG_RUN_ID": ti.run_id,
+        "AIRFLOW_CTX_TRY_NUMBER": str(ti.try_number),
+        "AIRFLOW_CTX_DAG_OWNER": getattr(ti.task, "owner", ""),
+        "AIRFLOW_CTX_DAG_EMAIL": ",".join(as_list(getattr(ti.task, "email", None))),
+        ti.dag_run.rules.date_variable: date.isoformat() if date else "",
+    }
+    return {name: value for name, value in variables.items() if value}

@@ -1,0 +1,299 @@
+"""`DAG`: tasks, and when they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta, tzinfo
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from nbflow.authoring import scope
+from nbflow.authoring.arguments import (
+    accepted_arguments,
+    as_list,
+    checked_count,
+    checked_id,
+    refuse_unknown,
+)
+from nbflow.authoring.dates import to_pendulum, to_timedelta, to_zone
+from nbflow.authoring.dialects import RULES, Rules
+from nbflow.authoring.exceptions import (
+    AirflowDagCycleException,
+    AirflowException,
+    DuplicateTaskIdFound,
+    TaskNotFound,
+)
+from nbflow.authoring.groups import TaskGroup
+from nbflow.authoring.links import link
+from nbflow.authoring.params import NOTSET, DagParam, ParamsDict
+from nbflow.authoring.templates import Templating
+from nbflow.authoring.timetables import Timetable, to_timetable
+from nbflow.model.errors import InputError
+from nbflow.model.limits import TASKS_PER_DAG
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+    from nbflow.authoring.instances import DagRun
+    from nbflow.authoring.operator import BaseOperator, Callbacks
+
+_COSMETIC = (
+    "default_view",
+    "orientation",
+    "owner_links",
+    "full_filepath",
+    "disable_bundle_versioning",
+)
+_UNSUPPORTED = ("allowed_run_types",)
+_NOT_APPLIED = {
+    "access_control": "whoever can use the project can use this DAG",
+    "rerun_with_latest_version": "a cleared run always moves to the file as it is now",
+}
+
+
+class DAG:
+    """Use it as `with DAG(...):`, or pass it to each task as `dag=`."""
+
+    def __init__(
+        self,
+        dag_id: str,
+        description: str | None = None,
+        schedule: Any = NOTSET,
+        *,
+        schedule_interval: Any = NOTSET,
+        timetable: Timetable | None = None,
+        start_date: datetime | str | None = None,
+        end_date: datetime | str | None = None,
+        timezone: str | tzinfo | None = None,
+        catchup: bool | None = None,
+        default_args: Mapping[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
+        max_active_runs: int = 16,
+        max_active_tasks: int = 16,
+        concurrency: int | None = None,
+        max_consecutive_failed_dag_runs: int = 0,
+        dagrun_timeout: timedelta | None = None,
+        deadline: timedelta | None = None,
+        fail_fast: bool = False,
+        fail_stop: bool = False,
+        on_success_callback: Callbacks = None,
+        on_failure_callback: Callbacks = None,
+        sla_miss_callback: Callbacks = None,
+        alerts: Any = None,
+        keep_days: float | None = None,
+        template_searchpath: str | Iterable[str] | None = None,
+        template_undefined: type | None = None,
+        user_defined_macros: Mapping[str, Any] | None = None,
+        user_defined_filters: Mapping[str, Callable[..., Any]] | None = None,
+        jinja_environment_kwargs: Mapping[str, Any] | None = None,
+        render_template_as_native_obj: bool = False,
+        is_paused_upon_creation: bool | None = None,
+        auto_register: bool = True,
+        tags: Iterable[str] | None = None,
+        doc_md: str | None = None,
+        dag_display_name: str | None = None,
+        **others: Any,
+    ) -> None:
+        self.dag_id = checked_id("DAG id", dag_id)
+        self.warnings: list[str] = []
+        self._take_others(others)
+        self.dialect = scope.current_rules().dialect
+        self.defined_at = scope.user_line()
+        self.fileloc = scope.loading.path if scope.loading else self.defined_at[0]
+        self.description, self.doc_md, self.tags = description, doc_md, as_list(tags)
+        self.dag_display_name = dag_display_name or dag_id
+        self.default_args = dict(default_args or {})
+        self.params = ParamsDict(params)
+        self.params.update(self.default_args.pop("params", None) or {})
+        self._take_dates(start_date, end_date, timezone)
+        self.catchup = self.rules.default_catchup if catchup is None else bool(catchup)
+        self._take_schedule(schedule, schedule_interval, timetable or NOTSET)
+        self.max_active_runs = checked_count("max_active_runs", max_active_runs)
+        self.max_active_tasks = checked_count("max_active_tasks", concurrency or max_active_tasks)
+        self.max_consecutive_failed_dag_runs = max_consecutive_failed_dag_runs
+        self.dagrun_timeout = to_timedelta("dagrun_timeout", dagrun_timeout)
+        self.deadline = to_timedelta("deadline", deadline)
+        self.fail_fast = fail_fast or fail_stop
+        self.on_success_callback = on_success_callback
+        self.on_failure_callback = on_failure_callback
+        self.sla_miss_callback = sla_miss_callback
+        self.alerts, self.keep_days = as_list(alerts), keep_days
+        self.template_searchpath = as_list(template_searchpath)
+        self.template_undefined = template_undefined
+        self.user_defined_macros = dict(user_defined_macros or {})
+        self.user_defined_filters = dict(user_defined_filters or {})
+        self.jinja_environment_kwargs = dict(jinja_environment_kwargs or {})
+        self.render_template_as_native_obj = render_template_as_native_obj
+        self.is_paused_upon_creation, self.auto_register = is_paused_upon_creation, auto_register
+        self.parent_dag: DAG | None = None
+        self.task_dict: dict[str, BaseOperator] = {}
+        self.task_group_dict: dict[str, TaskGroup] = {}
+        self.task_group = TaskGroup(None, dag=self)
+        self.last_numbers: dict[str, int] = {}  # Of ids that end in `__1`, `__2`...
+        self.operator_classes: set[type] = set()
+        self.templating = Templating(self)
+
+    def _take_others(self, others: dict[str, Any]) -> None:
+        known = accepted_arguments(DAG).union(_COSMETIC, _UNSUPPORTED, _NOT_APPLIED)
+        refuse_unknown(f"The DAG {self.dag_id!r}", others, known)
+        for name in [name for name, value in others.items() if value]:
+            if name in _UNSUPPORTED:
+                raise TypeError(f"nbflow doesn't support a DAG's {name}. Remove it.")
+            if name in _NOT_APPLIED:
+                self.warnings.append(f"{name} isn't applied: {_NOT_APPLIED[name]}.")
+
+    def _take_dates(self, start: Any, end: Any, zone: str | tzinfo | None) -> None:
+        start = start or self.default_args.get("start_date")
+        dated = to_pendulum(start, zone or "UTC")
+        self.timezone = to_zone(zone or getattr(start, "tzinfo", None) or _zone_of(dated))
+        self.start_date = dated
+        self.end_date = to_pendulum(end or self.default_args.get("end_date"), self.timezone)
+
+    def _take_schedule(self, *spellings: Any) -> None:
+        given = [each for each in spellings if each is not NOTSET]
+        if len(given) > 1:
+            raise InputError("Give only one of schedule, schedule_interval and timetable.")
+        self.schedule = self.schedule_interval = given[0] if given else self.rules.default_schedule
+        self.timetable = to_timetable(self.schedule, self.timezone, self.rules.dating)
+        needed = self.catchup or self.rules.start_date_needed == "with a schedule"
+        if given and needed and self.timetable.needs_start_date and self.start_date is None:
+            raise InputError(
+                f"The DAG {self.dag_id!r} needs a start_date {self.rules.start_date_needed}. "
+                "Add one, such as start_date=datetime(2024, 1, 1)."
+            )
+
+    def __enter__(self) -> Self:
+        scope.open_groups.append(self.task_group)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        scope.open_groups.pop()
+        if self.auto_register and scope.loading and not scope.open_groups:
+            scope.loading.dags.append(self)
+
+    def __repr__(self) -> str:
+        return f"<DAG: {self.dag_id}>"
+
+    @property
+    def rules(self) -> Rules:
+        return RULES[self.dialect]
+
+    @property
+    def folder(self) -> str:
+        return str(Path(self.fileloc).parent)
+
+    @property
+    def tasks(self) -> list[BaseOperator]:
+        return list(self.task_dict.values())
+
+    @property
+    def task_ids(self) -> list[str]:
+        return list(self.task_dict)
+
+    @property
+    def task_count(self) -> int:
+        return len(self.task_dict)
+
+    @property
+    def roots(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if not task.upstream_task_ids]
+
+    @property
+    def leaves(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if not task.downstream_task_ids]
+
+    @property
+    def owner(self) -> str:
+        return ", ".join(sorted({task.owner for task in self.tasks if task.owner}))
+
+    @property
+    def subdags(self) -> list[DAG]:
+        return [child for task in self.tasks if (child := getattr(task, "subdag", None))]
+
+    @property
+    def task(self) -> Any:
+        """`@dag.task`, for a DAG that isn't used in a `with` block."""
+        from nbflow.authoring.decorators import TaskDecorators
+
+        return TaskDecorators(dag=self)
+
+    def has_task(self, task_id: str) -> bool:
+        return task_id in self.task_dict
+
+    def has_task_group(self, task_group_id: str) -> bool:
+        return task_group_id in self.task_group_dict
+
+    def has_node(self, node_id: str) -> bool:
+        return node_id in self.task_dict or node_id in self.task_group_dict
+
+    def get_task(self, task_id: str) -> BaseOperator:
+        if task_id not in self.task_dict:
+            raise TaskNotFound(f"The DAG {self.dag_id!r} has no task {task_id!r}.")
+        return self.task_dict[task_id]
+
+    def add_task(self, task: BaseOperator) -> None:
+        if self.task_dict.get(task.task_id) is task:
+            return
+        if task.has_dag() and task.dag is not self:
+            raise AirflowException(f"{task.task_id!r} is in the DAG {task.dag_id!r} already.")
+        if self.has_node(task.task_id):
+            raise DuplicateTaskIdFound(
+                f"The task id {task.task_id!r} is used twice in {self.dag_id!r}. Rename one."
+            )
+        if len(self.task_dict) >= TASKS_PER_DAG:
+            raise InputError(f"A DAG can have {TASKS_PER_DAG:,} tasks. Split it, or use expand().")
+        task.task_group = task.task_group or self.task_group
+        self.task_dict[task.task_id] = task.task_group.children[task.task_id] = task
+
+    def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
+        for task in tasks:
+            self.add_task(task)
+
+    def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
+        link(self.get_task(upstream_task_id), self.get_task(downstream_task_id))
+
+    def topological_sort(self) -> list[BaseOperator]:
+        """Each task after those that it waits for. Raises if there is a cycle."""
+        from graphlib import CycleError, TopologicalSorter
+
+        sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(self.task_dict, ()))
+        for task in self.tasks:
+            sorter.add(task.task_id, *sorted(task.upstream_task_ids))
+        try:
+            return [self.task_dict[task_id] for task_id in sorter.static_order()]
+        except CycleError as error:
+            raise AirflowDagCycleException(
+                f"The DAG {self.dag_id!r} has a cycle: {' >> '.join(error.args[1])}. "
+                "Remove one of these edges."
+            ) from None
+
+    def check_cycle(self) -> None:
+        self.topological_sort()
+
+    validate = check_cycle
+
+    def param(self, name: str, default: Any = NOTSET) -> DagParam:
+        return DagParam(self, name, default)
+
+    def get_template_env(self) -> Environment:
+        return self.templating.environment(self.render_template_as_native_obj)
+
+    def get_dagrun(self, execution_date: Any = None, run_id: str | None = None) -> DagRun | None:
+        from nbflow.authoring.instances import DagRun
+
+        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+
+    def get_last_dagrun(self, include_externally_triggered: bool = False) -> DagRun | None:
+        from nbflow.authoring.instances import DagRun
+
+        external = None if include_externally_triggered else False
+        return next(reversed(DagRun.find(self.dag_id, external_trigger=external)), None)
+
+    def test(self, *args: Any, **options: Any) -> Any:
+        """Runs the DAG once, to its end, and returns the run."""
+        return import_module("nbflow.client.dag_test").run_dag(self, *args, **options)
+
+
+def _zone_of(moment: datetime | None) -> str | tzinfo:
+    return (moment and moment.tzinfo) or "UTC"

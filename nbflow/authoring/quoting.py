@@ -1,0 +1,140 @@
+"""Writing a value into shell or SQL text so that it stays a value, or refusing to.
+
+Each quoter gets the author's pieces of text, the values that go between them, and the values as
+they were given. It returns what to write for each value.
+"""
+
+import re
+from collections.abc import Callable, Container
+from typing import NoReturn
+
+from nbflow.authoring.exceptions import UnsafeValue
+
+_HOLE = "\0"
+
+_SHELL_WORD = re.compile(r"[\w@%+=:,./-]*")
+_SHELL_WORDS = re.compile(r"[\w@%+=:,./ -]*")
+_SHELL_QUOTED = re.compile(r"""'[^']*'(?:"'"'[^']*')*""")
+_SHELL_TOKEN = re.compile(
+    r"""(?P<comment>\#.*)|(?P<end>[;&|(){}\n`]|\$\()"""
+    r"""|(?P<word>(?:\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\$\{[^}]*\}|\$(?!\()"""
+    r"""|[^\s;&|()`'"\\$])+)|(?P<stray>\S)"""
+)
+_SHELL_PART = re.compile(r"""\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|[\s\S]""")
+_ASSIGNMENT = re.compile(r"\w+=")
+_BEFORE_COMMAND = re.compile(r"if|then|elif|else|while|until|do|!|time|exec|env|sudo|nohup|command")
+# Text that the shell, or a shell that it starts, reads a second time or as arithmetic.
+_READS_AGAIN = re.compile(
+    r"<<(?!<)|\(\(|\[\[|\$\[|\$'|`|(?<![\w./-])(eval|ssh|su|watch|xargs|parallel|trap|let)\s"
+    r"|(\||<\()\s*(\S*/)?(ba|z|da|k)?sh\b"
+)
+_CODE_FLAG = re.compile(r"-[a-z]?[ce]|--(command|eval|execute|query|sql)")
+_INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|Rscript)")
+
+_SQL_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[\s\S]*?\*/|(\$\w*\$)[\s\S]*?\1|\0""")
+_SQL_TERM = r"(?:-?\w+(?:[.:+-]\w+)*(?: (?:asc|desc))?|'(?:[^'\\]|'')*')"
+_SQL_TERMS = re.compile(rf"[(\[]?(?:{_SQL_TERM}(?:, ?{_SQL_TERM})*,?)?[)\]]?", re.IGNORECASE)
+_SQL_WORDS = re.compile(r"(?:[\w @+=:,.]|-(?!-)|/(?!\*))*")
+
+_REMEDIES = {
+    "a shell command": 'Pass it with env={"NAME": "{{ ... }}"}, and write "$NAME" in the command',
+    "SQL": "Pass it with parameters=, and write a placeholder in the statement",
+}
+
+
+def _refuse(value: str, place: str) -> NoReturn:
+    # The value itself isn't shown: cut short or escaped, a secret would get past the masking.
+    raise UnsafeValue(
+        f"A value given when the run was triggered ({len(value)} characters) could run as code "
+        f"where it is written into {place}. {_REMEDIES[place]}. If it is meant to be code, "
+        "write {{ ... | trusted }}."
+    )
+
+
+def for_shell(written: list[str], values: list[str], given: Container[str]) -> list[str]:
+    text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
+    tokens = list(_SHELL_TOKEN.finditer(text))
+    unclear = bool(_READS_AGAIN.search(text)) or any(token["stray"] for token in tokens)
+    waiting, settled = iter(values), []
+    command: list[str] = []
+    for token in tokens:
+        word = token[0]
+        if token["end"]:
+            command = []
+            continue
+        for part in _SHELL_PART.finditer(word):
+            for _ in range(part[0].count(_HOLE)):
+                value, before = next(waiting), word[: part.start()]
+                if not command and not _ASSIGNMENT.match(word) and not token["comment"]:
+                    _check_command_name(value, word)
+                risky = unclear or token["comment"] or before.endswith("$")
+                settled.append(_in_shell(value, part[0], word, command, bool(risky), given))
+        if command or not (_ASSIGNMENT.match(word) or _BEFORE_COMMAND.fullmatch(word)):
+            command.append(word)
+    return settled
+
+
+def _check_command_name(value: str, word: str) -> None:
+    """A value may pick a folder or a script within the author's path, but not the program."""
+    within_path = "/" in word and _SHELL_WORD.fullmatch(value) and ".." not in value
+    if value and not within_path:
+        _refuse(value, "a shell command")
+
+
+def _in_shell(
+    value: str, part: str, word: str, command: list[str], risky: bool, given: Container[str]
+) -> str:
+    is_program = bool(
+        command and _CODE_FLAG.fullmatch(command[-1]) and any(map(_INTERPRETER.fullmatch, command))
+    )
+    if is_program and value and not word.strip(f"'\"{_HOLE}"):
+        _refuse(value, "a shell command")
+    quote = part[0] if part[0] in "'\"" else ""
+    # Unquoted, a space would end an assignment, and what follows would be a command.
+    harmless = (
+        _SHELL_WORD if not quote and _ASSIGNMENT.match(word) and not command else _SHELL_WORDS
+    )
+    if harmless.fullmatch(value):
+        return value
+    # A longer quoted text is often another program's code, whose quoting we can't know.
+    is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
+    is_nested = quote == '"' and re.search(r"\$\(|\$\{[^}]*\0|[\\$]\0", part)
+    if risky or is_program or is_embedded or is_nested or part[0] == "\\" or _HOLE in value:
+        _refuse(value, "a shell command")
+    if quote == '"':
+        return re.sub(r'[\\"$`]', r"\\\g<0>", value)
+    if not quote and "${" in word:
+        _refuse(value, "a shell command")
+    if not quote and value not in given and _SHELL_QUOTED.fullmatch(value):
+        return value  # The author's own filter has quoted it.
+    inner = value.replace("'", "'\\''")
+    return inner if quote else f"'{inner}'"
+
+
+def for_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:
+    text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
+    unclear = "\\'" in text  # Databases disagree on whether that ends a string.
+    waiting, settled = iter(values), []
+    for token in _SQL_TOKEN.finditer(text):
+        for _ in range(token[0].count(_HOLE)):
+            value = next(waiting)
+            if token[0] == _HOLE:
+                starts_comment = text[: token.start()].endswith("-") and value.startswith("-")
+                is_text = _SQL_TERMS.fullmatch(value) and not starts_comment
+            else:
+                is_text = _SQL_WORDS.fullmatch(value)
+            if is_text and not (unclear and "'" in value):
+                settled.append(value)
+            elif token[0][0] != "'" or unclear or "\\" in value or _HOLE in value:
+                _refuse(value, "SQL")
+            elif value not in given and "'" not in value.replace("''", ""):
+                settled.append(value)  # The author's own filter has doubled its quotes.
+            else:
+                settled.append(value.replace("'", "''"))
+    return settled
+
+
+QUOTERS: dict[str, Callable[[list[str], list[str], Container[str]], list[str]]] = {
+    "shell": for_shell,
+    "sql": for_sql,
+}

@@ -1,0 +1,233 @@
+"""Jinja templates: finding them in a task's fields, and rendering each exactly once."""
+
+from __future__ import annotations
+
+import os
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, Literal
+
+from nbflow.authoring.exceptions import AirflowException
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
+
+    from nbflow.authoring.context import Context
+    from nbflow.authoring.dag import DAG
+    from nbflow.authoring.operator import BaseOperator
+    from nbflow.authoring.trigger_values import TriggerValues
+
+Language = Literal["shell", "sql"]
+
+
+class Resolvable:
+    """Stands for a value that exists only at run time. That value is never rendered."""
+
+    def resolve(self, context: Context) -> Any:
+        raise NotImplementedError
+
+
+class LiteralValue(Resolvable):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def resolve(self, context: Context) -> Any:
+        return self.value
+
+
+def literal(value: Any) -> LiteralValue:
+    """Keeps `value` from being read as a template or as a template file's name."""
+    return LiteralValue(value)
+
+
+def nested_fields(value: Any) -> Sequence[str]:
+    # Not asked of objects that make up attributes, as data frames and mocks do.
+    if isinstance(value, type) or hasattr(type(value), "__getattr__"):
+        return ()
+    return getattr(value, "template_fields", ())
+
+
+def has_markers(text: str) -> bool:
+    return "{{" in text or "{%" in text or "{#" in text
+
+
+class Templating:
+    """A DAG's Jinja environments, and the templates compiled in them so far."""
+
+    def __init__(self, dag: DAG | None = None) -> None:
+        self.dag = dag
+        self._environments: dict[tuple[bool, bool], Environment] = {}
+        self._compiled: dict[tuple[Environment, str], Template] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(Templating(self.dag))
+
+    def environment(self, native: bool = False, watched: bool = False) -> Environment:
+        if (native, watched) not in self._environments:
+            from nbflow.authoring.jinja import make_environment
+
+            self._environments[native, watched] = make_environment(self.dag, native, watched)
+        return self._environments[native, watched]
+
+    def compile(self, source: str, environment: Environment) -> Template:
+        if (environment, source) not in self._compiled:
+            self._compiled[environment, source] = environment.from_string(source)
+        return self._compiled[environment, source]
+
+
+_without_dag = Templating()
+
+
+class Renderer:
+    def __init__(
+        self,
+        context: Context,
+        task: BaseOperator | None = None,
+        environment: Environment | None = None,
+        native: bool = False,
+    ) -> None:
+        dag = task.get_dag() if task else None
+        self._context, self._given_environment = context, environment
+        self._templating = dag.templating if dag else _without_dag
+        self._extensions = tuple(task.template_ext) if task else ()
+        self._own_syntax = bool(environment or (dag and dag.jinja_environment_kwargs))
+        self._native = _is_native(task) if task and dag else native
+        self._seen: set[int] = {id(task)}
+        self._built = False
+
+    @staticmethod
+    def language_of(holder: Any, field: str) -> Language | None:
+        if field in getattr(holder, "shell_fields", ()):
+            return "shell"
+        return "sql" if field in getattr(holder, "sql_fields", ()) or field == "sql" else None
+
+    def render_fields(self, holder: Any) -> None:
+        done = getattr(holder, "rendered_already", ())
+        for name in holder.template_fields:
+            if not hasattr(holder, name):
+                raise AttributeError(
+                    f"{type(holder).__name__} lists {name!r} in template_fields, "
+                    "but has no such attribute."
+                )
+            value = getattr(holder, name)
+            if value is not None and name not in done:
+                rendered = self.render(value, self.language_of(holder, name))
+                if rendered is not value:
+                    setattr(holder, name, rendered)
+
+    def render_built(self, value: Any, language: Language | None) -> Any:
+        """For text that code has put together, perhaps from values given at trigger time."""
+        self._built = True
+        return self.render(value, language)
+
+    def render(self, value: Any, language: Language | None = None) -> Any:
+        if isinstance(value, str):
+            return self._render_text(value, language)
+        if isinstance(value, Resolvable):
+            resolved = value.resolve(self._context)
+            is_authors = type(value) is LiteralValue
+            return self._guard(resolved, language) if language and not is_authors else resolved
+        if isinstance(value, dict):
+            rendered = {key: self.render(item, language) for key, item in value.items()}
+            return value if all(rendered[key] is value[key] for key in value) else rendered
+        if isinstance(value, list | tuple | set):
+            items = [self.render(item, language) for item in value]
+            if all(new is old for new, old in zip(items, value, strict=True)):
+                return value
+            return getattr(type(value), "_make", type(value))(items)
+        if isinstance(value, PurePath) and has_markers(str(value)):
+            return type(value)(str(self._render_text(str(value), language)))
+        if id(value) not in self._seen and nested_fields(value):
+            self._seen.add(id(value))
+            self.render_fields(value)
+        return value
+
+    @cached_property
+    def _trigger_values(self) -> TriggerValues:
+        from nbflow.authoring.trigger_values import TriggerValues
+
+        return TriggerValues(self._context)
+
+    def _guard(self, value: Any, language: Language) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._guard(item, language) for item in value]
+        given = self._trigger_values
+        return given.settle(given.mark_within(value), language) if isinstance(value, str) else value
+
+    def _render_text(self, text: str, language: Language | None) -> Any:
+        is_file = text.endswith(self._extensions)
+        if self._built and self._trigger_values:
+            held, text = text, self._trigger_values.mark_within(text)
+            is_file = is_file and text == held
+        watched = bool(language and self._trigger_values)
+        result: Any = text.removesuffix("\n")  # As Jinja would.
+        if is_file or self._native or self._own_syntax or has_markers(text) or "\r" in text:
+            result = self._through_jinja(text, is_file, watched)
+        if (watched or self._built) and isinstance(result, str):
+            return self._trigger_values.settle(result, language)
+        return text if result == text else result
+
+    def _through_jinja(self, text: str, is_file: bool, watched: bool) -> Any:
+        from nbflow.authoring.jinja import run_template, watching
+
+        # Code is text, so it is never rendered to a native value.
+        environment = self._templating.environment(self._native and not watched, watched)
+        if self._given_environment and not watched:
+            environment = self._given_environment
+        template = (
+            _file_template(environment, text)
+            if is_file
+            else self._templating.compile(text, environment)
+        )
+        names = ChainMap(self._context, template.globals)
+        if not watched:
+            return run_template(template, names)
+        with watching(environment, self._trigger_values, "{%" if is_file else text):
+            return run_template(template, names)
+
+
+def _is_native(task: BaseOperator) -> bool:
+    own = task.render_template_as_native_obj
+    return task.dag.render_template_as_native_obj if own is None else own
+
+
+def _file_template(environment: Environment, name: str) -> Template:
+    from jinja2 import TemplateNotFound
+
+    try:
+        return environment.get_template(name)
+    except TemplateNotFound:
+        folders = ", ".join(getattr(environment.loader, "searchpath", ()))
+        raise AirflowException(
+            f"{name!r} ends in {os.path.splitext(name)[1]}, so it names a template file, but "
+            f"there is none in: {folders}. If it is a command, add a space at its end."
+        ) from None
+
+
+def render_value(value: Any, context: Context, native: bool = False) -> Any:
+    """Renders the templates within `value`, with the DAG's macros if the context has them."""
+    task = context.get("task")
+    return Renderer(context, task if hasattr(task, "get_dag") else None, native=native).render(
+        value
+    )
+
+
+def precompile(dag: DAG, most: int = 50) -> None:
+    """Done once before forking, so that each task's process only has to render."""
+    from contextlib import suppress
+    from itertools import islice
+
+    found = ((task, text) for task in dag.tasks for text in _templates_in(task.template_values()))
+    for task, text in islice(found, most):
+        with suppress(Exception):  # The task will meet the same error, and report it.
+            dag.templating.compile(text, dag.templating.environment(_is_native(task)))
+
+
+def _templates_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and has_markers(value):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates_in(item)

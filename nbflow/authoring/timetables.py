@@ -1,0 +1,279 @@
+"""Timetables as users write them. Each turns itself into the `Schedule` that is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from nbflow.authoring import bridge
+from nbflow.authoring.assets import AssetAll, BaseAsset
+from nbflow.authoring.dates import to_pendulum, to_utc
+from nbflow.model import timetables
+from nbflow.model.errors import InputError
+from nbflow.model.schedule import Continuous, Cron, Dating, Every, Listed, Once, RunDates, Schedule
+from nbflow.model.services import RunQuery
+from nbflow.model.states import RunType
+
+if TYPE_CHECKING:
+    from nbflow.authoring.dag import DAG
+
+_LISTED_AHEAD = 200
+_ANY_AGE = 1e12
+
+
+class DataInterval(NamedTuple):
+    start: Any
+    end: Any
+
+    @classmethod
+    def exact(cls, at: datetime) -> DataInterval:
+        return cls(at, at)
+
+
+class TimeRestriction(NamedTuple):
+    earliest: Any
+    latest: Any
+    catchup: bool
+
+
+class DagRunInfo(NamedTuple):
+    run_after: Any
+    data_interval: DataInterval
+
+    @classmethod
+    def exact(cls, at: datetime) -> DagRunInfo:
+        return cls(at, DataInterval.exact(at))
+
+    @classmethod
+    def interval(cls, start: datetime, end: datetime) -> DagRunInfo:
+        return cls(end, DataInterval(start, end))
+
+    @property
+    def logical_date(self) -> Any:
+        return self.data_interval.start
+
+
+class Timetable:
+    """Extend it with `next_dagrun_info`. Its runs are worked out when the file is loaded."""
+
+    description = ""
+    needs_start_date = can_be_scheduled = periodic = True
+
+    @property
+    def summary(self) -> str:
+        return type(self).__name__
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        raise NotImplementedError(f"{type(self).__name__} needs a `next_dagrun_info` method.")
+
+    def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
+        query = RunQuery((dag_id,), run_types=(RunType.SCHEDULED,), newest_first=True, limit=1)
+        earlier = bridge.services().find_runs(query)
+        last = _info(earlier[0].dates).data_interval if earlier else None
+        limits = to_pendulum(bounds.start_date), to_pendulum(bounds.end_date), bounds.catchup
+        runs: list[RunDates] = []
+        while len(runs) < _LISTED_AHEAD and (
+            info := self.next_dagrun_info(
+                last_automated_data_interval=last, restriction=TimeRestriction(*limits)
+            )
+        ):
+            last = info.data_interval
+            dates = RunDates(*map(to_utc, (info.run_after, last.start, last.start, last.end)))
+            if runs and dates == runs[-1]:
+                break
+            runs.append(dates)
+        listed = Listed(tuple(runs), complete=len(runs) < _LISTED_AHEAD)
+        return replace(bounds, ticks=listed, text=self.description or self.summary)
+
+
+def _info(dates: RunDates) -> DagRunInfo:
+    interval = DataInterval(to_pendulum(dates.interval_start), to_pendulum(dates.interval_end))
+    return DagRunInfo(to_pendulum(dates.run_after), interval)
+
+
+class _Known(Timetable):
+    """One that the scheduler can work out for itself, unless a subclass changes its runs."""
+
+    def __init__(self, zone: str | tzinfo | None = None, **fields: Any) -> None:
+        self._fields = fields | ({"timezone": timetables.zone_name(zone)} if zone else {})
+        self.needs_start_date = fields.get("ticks") is not None
+
+    @property
+    def summary(self) -> str:
+        return str(self._fields.get("text", "None"))
+
+    def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
+        if type(self).next_dagrun_info is not _Known.next_dagrun_info:
+            return super().to_schedule(bounds, dag_id)
+        return replace(bounds, **self._fields)
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        from nbflow.model.base import utcnow
+
+        start, end = to_utc(restriction.earliest), to_utc(restriction.latest)
+        bounds = Schedule(start_date=start, end_date=end, catchup=restriction.catchup)
+        last = None
+        if interval := last_automated_data_interval:
+            began, ended = to_utc(interval.start), to_utc(interval.end)
+            last = RunDates(ended, began, began, ended)
+        following = timetables.next_run(replace(bounds, **self._fields), last, utcnow(), None)
+        return _info(following) if following else None
+
+
+def _cron(*lines: str) -> dict[str, Any]:
+    parsed = [timetables.parse_ticks(line) for line in lines]
+    expressions = [each for cron in parsed if isinstance(cron, Cron) for each in cron.expressions]
+    if not lines or len(expressions) != len(lines):
+        raise InputError(f"This timetable takes cron lines, not {', '.join(lines)!r}.")
+    return {"ticks": Cron(tuple(expressions)), "text": ", ".join(lines)}
+
+
+def _every(delta: Any) -> Every:
+    if isinstance(delta, timedelta):
+        return Every(delta.total_seconds())
+    if any(getattr(delta, name) is not None for name in ("weekday", "day", "month", "hour")):
+        raise InputError(f"nbflow can't repeat every {delta!r}. Write it as a cron line.")
+    rest = timedelta(delta.days, delta.seconds, hours=delta.hours, minutes=delta.minutes)
+    return Every(rest.total_seconds(), delta.years * 12 + delta.months)
+
+
+def _delta(delta: Any) -> dict[str, Any]:
+    every = _every(delta)
+    if every.seconds <= 0 and every.months <= 0:
+        raise InputError(f"A schedule's interval must be more than nothing, not {delta!r}.")
+    return {"ticks": every, "text": str(delta)}
+
+
+def _triggering(interval: Any, run_immediately: bool | timedelta = False) -> dict[str, Any]:
+    if (lookback := _every(interval)).months:
+        raise InputError("A trigger timetable's interval can't be in months. Give a timedelta.")
+    grace = _ANY_AGE if run_immediately else None
+    if isinstance(run_immediately, timedelta):
+        grace = run_immediately.total_seconds()
+    return {"dating": Dating.TRIGGER, "lookback": lookback.seconds, "grace": grace}
+
+
+class NullTimetable(_Known):
+    can_be_scheduled = periodic = False
+
+
+class OnceTimetable(_Known):
+    def __init__(self) -> None:
+        super().__init__(ticks=Once(), text="@once")
+
+
+class ContinuousTimetable(_Known):
+    def __init__(self) -> None:
+        super().__init__(ticks=Continuous(), text="@continuous")
+
+
+class CronDataIntervalTimetable(_Known):
+    def __init__(self, cron: str, timezone: str | tzinfo) -> None:
+        super().__init__(timezone, dating=Dating.INTERVAL, **_cron(cron))
+
+
+class DeltaDataIntervalTimetable(_Known):
+    def __init__(self, delta: Any) -> None:
+        super().__init__(dating=Dating.INTERVAL, **_delta(delta))
+
+
+class MultipleCronTriggerTimetable(_Known):
+    def __init__(
+        self,
+        *crons: str,
+        timezone: str | tzinfo,
+        interval: Any = timedelta(),
+        run_immediately: bool | timedelta = False,
+    ) -> None:
+        super().__init__(timezone, **_cron(*crons), **_triggering(interval, run_immediately))
+
+
+class CronTriggerTimetable(MultipleCronTriggerTimetable):
+    def __init__(self, cron: str, **options: Any) -> None:
+        super().__init__(cron, **options)
+
+
+class DeltaTriggerTimetable(_Known):
+    def __init__(self, delta: Any, *, interval: Any = timedelta()) -> None:
+        super().__init__(**_delta(delta), **_triggering(interval))
+
+
+class EventsTimetable(_Known):
+    def __init__(
+        self,
+        event_dates: Iterable[datetime],
+        restrict_to_events: bool = False,
+        presorted: bool = False,
+        description: str | None = None,
+    ) -> None:
+        runs = tuple(RunDates(at, at, at, at) for at in sorted(set(map(to_utc, event_dates))))
+        listed = Listed(runs, manual_uses_last=restrict_to_events)
+        super().__init__(ticks=listed, text=description or f"{len(runs)} events")
+
+
+def _waiting_for(assets: Any) -> Any:
+    return AssetAll(*([assets] if isinstance(assets, BaseAsset) else assets)).condition()
+
+
+class AssetTriggeredTimetable(_Known):
+    def __init__(self, assets: Any) -> None:
+        super().__init__(assets=_waiting_for(assets))
+
+
+class AssetOrTimeSchedule(Timetable):
+    def __init__(self, *, timetable: Timetable, assets: Any = None, datasets: Any = None) -> None:
+        self.timetable, self._condition = timetable, _waiting_for(assets or datasets)
+
+    def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
+        return replace(self.timetable.to_schedule(bounds, dag_id), assets=self._condition)
+
+
+DatasetOrTimeSchedule = AssetOrTimeSchedule
+DatasetTriggeredTimetable = AssetTriggeredTimetable
+
+
+def to_timetable(schedule: Any, zone: tzinfo, dating: Dating) -> Timetable:
+    if isinstance(schedule, Timetable):
+        return schedule
+    if schedule is None or schedule in ([], ()):
+        return NullTimetable()
+    if isinstance(schedule, str):
+        return _Known(zone, ticks=timetables.parse_ticks(schedule), text=schedule, dating=dating)
+    if isinstance(schedule, timedelta) or type(schedule).__name__ == "relativedelta":
+        return _Known(zone, dating=dating, **_delta(schedule))
+    if isinstance(schedule, BaseAsset | list | tuple | set):
+        return AssetTriggeredTimetable(schedule)
+    raise InputError(
+        f"{schedule!r} isn't a schedule. Give a cron line, a timedelta, a timetable or assets."
+    )
+
+
+def schedule_of(dag: DAG) -> Schedule:
+    bounds = Schedule(
+        timezone=timetables.zone_name(dag.timezone),
+        dating=dag.rules.dating,
+        catchup=dag.catchup,
+        start_date=to_utc(dag.start_date or _earliest_task_start(dag)),
+        end_date=to_utc(dag.end_date),
+    )
+    return dag.timetable.to_schedule(bounds, dag.dag_id)
+
+
+def _earliest_task_start(dag: DAG) -> datetime | None:
+    starts = [to_pendulum(task.start_date, dag.timezone) for task in dag.tasks if task.start_date]
+    return min(starts, default=None)
+
+
+def previous_date(dag: DAG, logical_date: datetime) -> datetime | None:
+    """The logical date of the scheduled run before the one dated `logical_date`."""
+    schedule = schedule_of(dag)
+    if not isinstance(schedule.ticks, Cron | Every):
+        return None
+    return timetables.manual_dates(schedule, dag.dialect, logical_date, logical_date).interval_start

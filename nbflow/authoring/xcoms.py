@@ -1,0 +1,142 @@
+"""XComs as tasks see them: Python values, in the form that the DAG's dialect gives back."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from nbflow.authoring import bridge
+from nbflow.authoring.dialects import Rules
+from nbflow.model.errors import InputError
+from nbflow.model.limits import NESTING
+from nbflow.model.records import RunRecord, StoredValue, TaskRecord, XComRecord
+from nbflow.model.services import XComQuery
+from nbflow.store import values
+from nbflow.system.airflow_options import option
+
+
+class BaseXCom:
+    """Extend it, and name the class in `[core] xcom_backend`, to keep values somewhere else."""
+
+    def __init__(self, value: Any = None, **identity: Any) -> None:
+        self.value = value
+        vars(self).update(identity)
+
+    @staticmethod
+    def serialize_value(value: Any, **identity: Any) -> Any:
+        return value
+
+    @staticmethod
+    def deserialize_value(result: BaseXCom) -> Any:
+        return result.value
+
+
+@cache
+def backend() -> type[BaseXCom] | None:
+    name = option(bridge.project().root, "core", "xcom_backend", "")
+    module, _, attribute = name.rpartition(".")
+    if attribute in ("", "BaseXCom", "XCom") and (not name or name.startswith("airflow.")):
+        return None
+    try:
+        found: type[BaseXCom] = getattr(import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Can't import the xcom_backend {name!r}: {error}.") from None
+    return found
+
+
+class XComs:
+    """One attempt's access to XComs."""
+
+    def __init__(self, run: RunRecord, task: TaskRecord, rules: Rules) -> None:
+        self._run, self._task, self._rules = run, task, rules
+        # While set, pushes wait here, to be recorded with the attempt's outcome or not at all.
+        self.held: dict[str, StoredValue] | None = None
+
+    def push(self, key: str, value: Any) -> None:
+        if not isinstance(key, str):
+            raise InputError(f"An XCom's key must be text, not {key!r}.")
+        stored, task = self._save(key, value), self._task
+        if self.held is None:
+            bridge.services().push_xcom(self._run.id, task.task_id, task.map_index, key, stored)
+        else:
+            self.held[key] = stored
+
+    def clear(self) -> None:
+        task = self._task
+        if self.held:
+            self.held.clear()
+        bridge.services().delete_xcoms(XComQuery((task.run,), (task.task_id,), (task.map_index,)))
+
+    def find(self, query: XComQuery) -> list[XComRecord]:
+        task = self._task
+        found = bridge.services().pull_xcoms(query) if any(query.runs) else []  # 0 is by hand.
+        if self.held and query.task_ids in (None, (task.task_id,)) and query.key in self.held:
+            from nbflow.model.base import utcnow
+
+            found = [each for each in found if (each.task_id, each.map_index) != task.key]
+            found.append(XComRecord(task.run, *task.key, query.key, self.held[query.key], utcnow()))
+        return found
+
+    def values(self, task_id: str, key: str, map_index: int | None) -> list[Any]:
+        indexes = None if map_index is None else (map_index,)
+        return list(map(self.load, self.find(XComQuery((self._run.id,), (task_id,), indexes, key))))
+
+    def nth(self, task_id: str, key: str, position: int) -> Any:
+        return self.load(self.find(XComQuery((self._run.id,), (task_id,), None, key, position))[0])
+
+    def load(self, record: XComRecord) -> Any:
+        value = values.load(record.value, bridge.project())
+        if custom := backend():
+            row = BaseXCom(value, **self._identity(record.key, record.task_id, record.map_index))
+            return custom.deserialize_value(row)
+        return value
+
+    def _save(self, key: str, value: Any) -> StoredValue:
+        if not (custom := backend()):
+            return values.save(as_stored(value, self._rules), bridge.project(), self._run.id)
+        from msgspec.structs import replace
+
+        from nbflow.authoring.context import call_with_context
+
+        identity = self._identity(key, *self._task.key)
+        reference = call_with_context(custom.serialize_value, [value], {}, identity)
+        length = len(value) if isinstance(value, list | tuple | dict) else None
+        return replace(values.save(reference, bridge.project(), self._run.id), length=length)
+
+    def _identity(self, key: str, task_id: str, map_index: int) -> dict[str, Any]:
+        run = {"dag_id": self._run.dag_id, "run_id": self._run.run_id}
+        return {"key": key, "task_id": task_id, "map_index": map_index, **run}
+
+
+class _BeyondAirflow(Exception):
+    pass
+
+
+def as_stored(value: Any, rules: Rules) -> Any:
+    """What Airflow would give back for `value`. One that it can't store keeps its types."""
+    if not rules.xcom_keys_become_text or type(value) not in (dict, list, tuple):
+        return value
+    try:
+        return _as_airflow(value, rules.xcom_inner_tuples_become_lists, 0)
+    except _BeyondAirflow:
+        return value
+
+
+def _as_airflow(value: Any, flatten_tuples: bool, depth: int) -> Any:
+    kind = type(value)
+    if kind not in (dict, list, tuple):
+        return value
+    if depth > NESTING:
+        raise _BeyondAirflow
+    if kind is dict:
+        return {_key(k): _as_airflow(v, flatten_tuples, depth + 1) for k, v in value.items()}
+    items = [_as_airflow(item, flatten_tuples, depth + 1) for item in value]
+    return tuple(items) if kind is tuple and not (flatten_tuples and depth) else items
+
+
+def _key(key: Any) -> str:
+    if not isinstance(key, str | int | float | None):
+        raise _BeyondAirflow
+    return key if isinstance(key, str) else json.dumps(key)

@@ -1,0 +1,163 @@
+"""Imports a Python DAG file, in a process that may then fork to run its tasks."""
+
+import io
+import linecache
+import sys
+import tokenize
+import zlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from nbflow import airflow
+from nbflow.authoring import bridge, scope
+from nbflow.authoring.dag import DAG
+from nbflow.authoring.dialects import dialect_of, imported_names
+from nbflow.authoring.specs import dag_spec
+from nbflow.authoring.templates import precompile
+from nbflow.model.errors import InputError, LoadError, NbflowError
+from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.model.states import Dialect
+from nbflow.worker.failures import describe_failure, line_in
+from nbflow.worker.reads import recording_reads
+
+_pinned: tuple[DagSpec, DAG | BaseException] | None = None
+
+
+def load(path: str) -> LoadedFile:
+    file, source = bridge.project().relative(Path(path)), ""
+    specs: dict[str, DagSpec] = {}
+    errors: list[LoadError] = []
+    loading = scope.Loading(path, None)
+    with recording_reads(path) as read_files:
+        try:
+            source = _read(path)
+            airflow.check_imports(source)
+            dags = _execute(loading, source)
+        except BaseException as error:
+            dags, errors = [], [_load_error(error, path, file)]
+        for dag in dags:
+            try:
+                if dag.dag_id in specs:
+                    raise InputError(f"The DAG id {dag.dag_id!r} is used twice. Rename one.")
+                specs[dag.dag_id] = _checked(dag_spec(dag, file), source)
+            except Exception as error:
+                specs.pop(dag.dag_id, None)
+                errors.append(_load_error(error, path, file, dag.defined_at))
+    found = tuple(specs.values()), tuple(errors)
+    return LoadedFile(file, source, *found, tuple(read_files), tuple(sorted(loading.variables)))
+
+
+def import_dags(path: str) -> list[DAG]:
+    """The file's DAG objects. Its errors are raised."""
+    source = _read(path)
+    airflow.check_imports(source)
+    return _execute(scope.Loading(path, None), source)
+
+
+def load_pinned(pinned: Any) -> None:
+    """Imports a run's own copy of the file. If that fails, each of the run's tasks says why."""
+    global _pinned
+    pinned = msgspec.convert(pinned, PinnedDag)
+    spec: DagSpec = pinned.spec
+    loading = scope.Loading(str(bridge.project().root / spec.source_file), spec.dialect)
+    try:
+        dags = {dag.dag_id: dag for dag in _execute(loading, pinned.source)}
+        if spec.dag_id not in dags:
+            raise NbflowError(f"{spec.source_file} no longer defines the DAG {spec.dag_id!r}.")
+        precompile(dags[spec.dag_id])
+        _pinned = spec, dags[spec.dag_id]
+    except BaseException as error:
+        _pinned = spec, error
+
+
+def pinned_spec() -> DagSpec:
+    assert _pinned is not None
+    return _pinned[0]
+
+
+def pinned_dag() -> DAG:
+    assert _pinned is not None
+    if isinstance(_pinned[1], BaseException):
+        raise _pinned[1]
+    return _pinned[1]
+
+
+def _read(path: str) -> str:
+    try:
+        content = Path(path).read_bytes()
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+    except OSError as error:
+        raise InputError(f"Can't read it: {error.strerror}.") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise InputError("It isn't UTF-8 text. Save it as UTF-8.") from None
+
+
+def _execute(loading: scope.Loading, source: str) -> list[DAG]:
+    project, path = bridge.project(), loading.path
+    airflow.install()
+    for folder in map(
+        str, (project.dags, project.root / "plugins", project.root, Path(path).parent)
+    ):
+        if folder not in sys.path:
+            sys.path.append(folder)
+    if loading.dialect is None:
+        loading.dialect = dialect_of(imported_names(source), project.settings.airflow_version)
+    # Not its own name, or `dags/email.py` would take the place of Python's `email`.
+    module = ModuleType(f"nbflow_dag_{zlib.crc32(project.relative(Path(path)).encode()):08x}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+    _pickle_by_value(module)
+    with scope.loading_file(loading):
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    named = [value for value in vars(module).values() if type(value).__mro__[-2:-1] == (DAG,)]
+    dags = list(dict.fromkeys([*loading.dags, *named]))
+    for dag in dags:  # It grows, to take in the SubDAGs of SubDAGs.
+        for child in dag.subdags:
+            child.parent_dag = dag
+            if child not in dags:
+                dags.append(child)
+    return dags
+
+
+def _pickle_by_value(module: ModuleType) -> None:
+    """An XCom of a class that the file defines must open where the file isn't loaded."""
+    import cloudpickle
+
+    cloudpickle.register_pickle_by_value(module)
+
+
+def _checked(spec: DagSpec, source: str) -> DagSpec:
+    names = imported_names(source)
+    warnings = spec.warnings
+    if spec.dialect is not Dialect.NBFLOW and names & {"nbflow.DAG", "nbflow.dag"}:
+        warnings += (
+            "The file also imports from airflow, so Airflow's defaults and dates apply. "
+            "For nbflow's, import everything from nbflow.",
+        )
+    imports = tuple(sorted({name.partition(".")[0] for name in names} - {""}))
+    try:
+        plain = msgspec.to_builtins(replace(spec, imports=imports, warnings=warnings))
+        return msgspec.convert(plain, DagSpec)
+    except (TypeError, msgspec.ValidationError) as error:
+        raise InputError(f"An argument in {spec.dag_id!r} has the wrong type: {error}.") from None
+
+
+def _load_error(
+    error: BaseException, path: str, file: str, place: tuple[str, int] = ("", 0)
+) -> LoadError:
+    line = line_in(error, path) or (place[1] if place[0] == path else None)
+    failure = describe_failure(error)
+    said = str(error) if isinstance(error, NbflowError) else failure.message
+    if isinstance(error, SystemExit):
+        said = f"It calls sys.exit({error.code!r}) while it is loaded. Move that into a task."
+    message = f"line {line}: {said}" if line else said
+    shows_code = failure.traceback.startswith(("Traceback", " "))
+    return LoadError(
+        file, f"{message}\n{failure.traceback}".strip() if shows_code else message, line
+    )
