@@ -29,6 +29,7 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": True},
 }
+_IN_FRONT = ":visible:not([style*='content-visibility: hidden'])"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -149,7 +150,11 @@ def dialog(page):
 
 
 def dag_view(page):
-    return page.locator("#jp-main-dock-panel .nbf-pane:visible")
+    return page.locator(f"#jp-main-dock-panel .nbf-pane{_IN_FRONT}")
+
+
+def notebook_view(page):
+    return page.locator(f".jp-NotebookPanel{_IN_FRONT}")
 
 
 def open_dag(page, dag_id):
@@ -161,4 +166,4 @@ def open_dag(page, dag_id):
 def open_notebook(page, path):
     lab_command(page, "docmanager:open", path=path)
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
-    return page.locator(".jp-NotebookPanel:visible")
+    return notebook_view(page)

@@ -24,6 +24,7 @@ import { showBadges } from './notebook/badges';
 import { makeTasksFromHeadings, TaskEditor } from './notebook/editing';
 import { saveBeforeMagics } from './notebook/magics';
 import { LiveOutline } from './notebook/outline';
+import { showSavedStills } from './notebook/stills';
 import { TaskGraph } from './notebook/TaskGraph';
 import { Pane } from './pane';
 import { Projects, type Project } from './project';
@@ -198,6 +199,7 @@ export class Workbench {
     if (!this.outlines.has(panel)) {
       const outline = new LiveOutline(panel, this.projects);
       this.outlines.set(panel, outline);
+      void showSavedStills(panel);
       showBadges(outline, {
         edit: index => this.editTask(panel, index),
         open: task_id => this.openDag(outline.project!, { dag_id: outline.latest!.dag_id, task_id })

@@ -143,7 +143,8 @@ def _live(client: Client, **state: Any) -> "LiveView | None":
 def _over(still: stills.Still, widget: "LiveView | None") -> Bundle:
     if widget is None:
         return dict(still)
-    return {**still, WIDGET: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {**still, WIDGET: view | {"nbflow": True}}  # By this mark Lab falls back on the still.
 
 
 def _display(shown: Bundle, **options: Any) -> Any:
