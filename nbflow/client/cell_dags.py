@@ -2,6 +2,7 @@
 
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -69,6 +70,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.cells: dict[str, list[str]] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType) and not os.path.exists(value.co_filename):
-            self.cells[value.co_filename] = linecache.getlines(value.co_filename)
-        return super().reducer_override(value)
+        if not isinstance(value, CodeType):
+            return super().reducer_override(value)
+        self.cells[value.co_filename] = linecache.getlines(value.co_filename)
+        return marshal.loads, (marshal.dumps(value),)  # cloudpickle would drop the cell's name.

@@ -90,7 +90,8 @@ def _refuse_to_start_itself(source: Path) -> None:
 def resumed(
     look: Reading, run: RunRecord, dag: PinnedDag, overrides: Overrides, owner: str | None = None
 ) -> list[ResumeStep]:
-    if run.state in ACTIVE_RUN_STATES:
+    # A cleared run that no scheduler has taken up may go on in the caller's process.
+    if run.state in ACTIVE_RUN_STATES and (run.owner or not owner):
         raise Conflict(
             f"The run {run.run_id} is still {run.state}. Wait for it, or stop it with "
             f"`nbflow dags cancel {run.dag_id}`."

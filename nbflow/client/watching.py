@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from nbflow.client import text
 from nbflow.client.views import ResumeStep, RunView, TaskView
-from nbflow.model.states import RunState, TaskState
+from nbflow.model.states import RunState, RunType, TaskState
 
 if TYPE_CHECKING:
     from nbflow.client import Client
@@ -45,7 +45,8 @@ class LineWatcher(Watcher):
         if waits and waits != self._runs.get(run.id):
             lines.append(f"{text.mark(run.state)} {waits}")
         self._runs[run.id] = waits
-        prefix = f"  ({run.dag_id} {run.run_id})" if len(self._runs) > 1 else ""
+        one_of_many = len(self._runs) > 1 or run.run_type is RunType.BACKFILL_JOB
+        suffix = f"  ({run.dag_id} {run.run_id})" if one_of_many else ""
         for task in changed:
             if self._logs_from and task.started_at and task.ended_at:
                 parts = self._logs_from.tasks.whole_log(
@@ -53,7 +54,7 @@ class LineWatcher(Watcher):
                 )
                 lines += "".join(parts).splitlines()
             if _is_news(task):
-                lines.append(text.task_line(task) + prefix)
+                lines.append(text.task_line(task) + suffix)
         if lines:
             self._show("\n".join(lines))
 

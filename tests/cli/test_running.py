@@ -72,6 +72,9 @@ def test_a_python_dag_fails_is_mended_and_resumes(cli):
     assert Path("ran").read_text() == "x"
     assert "The parameter n changed" in cli("run", "etl", "--resume", "-p", "n", "8").out
     assert Path("ran").read_text() == "xx"
+    cli("tasks", "clear", "etl", "-t", "load", "-y")
+    assert xcoms(cli("run", "etl", "--resume", "--json").json)["load"] == {"return_value": 4.0}
+    assert Path("ran").read_text() == "xx"
 
 
 def test_a_notebook_resumes_after_its_cell_is_fixed(cli):
