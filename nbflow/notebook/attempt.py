@@ -39,7 +39,7 @@ class Attempt:
     def __init__(self, write_log: Callable[[str], None]) -> None:
         self.notes: list[str] = []
         self.stopped: str | None = None  # Why it was told to stop.
-        self._write_log = write_log
+        self.write_log = write_log
         self._log = LogText()
         self._kernel: Kernel | None = None
         self._in_cells = False
@@ -100,7 +100,7 @@ class Attempt:
         finally:
             self._in_cells = False
         if text := self._log.drain(to_end=True):
-            self._write_log(text)
+            self.write_log(text)
         return self.ending(self.stopped or death)
 
     def on_progress(self, cell: Cell, progress: Progress) -> None:
@@ -118,7 +118,7 @@ class Attempt:
 
     def on_pause(self) -> None:
         if text := self._log.drain():
-            self._write_log(text)
+            self.write_log(text)
 
     def ending(self, cut_short: str | None) -> Ending:
         """How the last cells ended. `cut_short` says why, if the kernel never finished them."""

@@ -49,6 +49,7 @@ class Plan:
     setup: tuple[Cell, ...]
     tasks: tuple[Task, ...]  # In notebook order.
     language: str = "python"
+    ends: tuple[str, ...] = ()  # What one more task at the bottom would wait for.
 
     def cells(self) -> Iterator[Cell]:
         yield from self.setup
@@ -89,7 +90,8 @@ def plan_notebook(notebook: Notebook, language: str = "") -> Plan:
         upstream = order.add(name, after, rule)
         tasks.append(Task(name, code_cells(start, end), start, after, upstream, fields))
     language = language or language_of(notebook) or "python"
-    return Plan(code_cells(0, bounds[0]), tuple(tasks), language)
+    ends = order.add("", None, TriggerRule.ALL_SUCCESS)
+    return Plan(code_cells(0, bounds[0]), tuple(tasks), language, ends)
 
 
 class _Order:

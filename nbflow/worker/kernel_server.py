@@ -53,8 +53,11 @@ def become_kernel(launch: Json) -> None:
     time.tzset()
     os.chdir(wanted.cwd)
     sys.argv = ["ipykernel_launcher.py", *wanted.argv[wanted.argv.index("-f") :]]
-    # This interpreter was started with -P, which would keep the notebook's folder off the path.
-    IPKernelApp.launch_instance(ignore_cwd=bool(os.environ.get("PYTHONSAFEPATH")))
+    if not os.environ.get("PYTHONSAFEPATH"):
+        # IPython would put the notebook's folder here, had this interpreter not been given -P.
+        installed = [place for place, folder in enumerate(sys.path) if folder.endswith("-packages")]
+        sys.path.insert(min(installed, default=0), "")
+    IPKernelApp.launch_instance()
 
 
 def _import_without_debugger() -> None:

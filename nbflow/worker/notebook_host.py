@@ -1,12 +1,9 @@
 """The process that runs one notebook for one run: a thread for each job, and the run's kernels."""
 
 import itertools
-import os
 import sys
 import threading
-import traceback
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -32,14 +29,11 @@ from nbflow.model.records import Failure, TaskDetail
 from nbflow.model.spec import PinnedDag
 from nbflow.model.states import TaskState
 from nbflow.notebook.attempt import Attempt
-from nbflow.notebook.document import parse_notebook
 from nbflow.notebook.kernels.provisioning import KernelProcess, start_fresh
-from nbflow.notebook.kernelspecs import choose_kernel
-from nbflow.notebook.overrides import overrides_of
-from nbflow.notebook.plan import plan_notebook
 from nbflow.notebook.reports import write_copies
-from nbflow.notebook.running import NotebookRun, Script
+from nbflow.notebook.running import NotebookRun
 from nbflow.system.channel import Channel
+from nbflow.worker.notebook_sources import source_of
 
 AUTOSAVE_SECONDS = 10
 
@@ -63,8 +57,9 @@ def main(channel: Channel) -> None:
 class WarmProvisioner:
     """Has the supervisor fork each kernel from a server that has done the imports."""
 
-    def __init__(self, channel: Channel, imports: tuple[str, ...]) -> None:
-        self._channel, self._imports = channel, imports
+    def __init__(self, channel: Channel) -> None:
+        self.imports: tuple[str, ...] = ()
+        self._channel = channel
         self._ids = itertools.count()
         self._processes: dict[int, KernelProcess] = {}
 
@@ -72,7 +67,7 @@ class WarmProvisioner:
         request = next(self._ids)
         process = self._processes[request] = KernelProcess()
         step = Step("nbflow.worker.kernel_server:become_kernel", msgspec.to_builtins(launch))
-        self._channel.send(Spawn(request, step, self._imports))
+        self._channel.send(Spawn(request, step, self.imports))
         return process
 
     def hear(self, message: Spawned | Exited) -> None:
@@ -91,7 +86,7 @@ class WarmProvisioner:
 class Host:
     def __init__(self, channel: Channel, dag: PinnedDag) -> None:
         self._channel, self._dag = channel, dag
-        self._warm = WarmProvisioner(channel, dag.spec.imports)
+        self._warm = WarmProvisioner(channel)
         self._run: NotebookRun | None = None
         self._opening = threading.Lock()
         self._attempts: dict[int, Attempt] = {}
@@ -129,55 +124,50 @@ class Host:
     def _do(self, job: Job, earlier: list[threading.Thread]) -> None:
         attempt = self._attempts[job.id]
         try:
-            if job.kind is JobKind.EXECUTE:
-                outcome = self._open(job).run_task(
-                    job, attempt, lambda: self._send(Started(job.id))
-                )
-            elif job.kind is JobKind.CLOSE_NOTEBOOK:
+            if job.kind is JobKind.CLOSE_NOTEBOOK:
                 for thread in earlier:  # After a cancel, they are still stopping.
                     thread.join()
                 outcome = self._close(job)
             else:
-                outcome = Outcome(job.id, TaskState.SUCCESS)
+                outcome = self._attempt(job, attempt)
         except Exception as error:
-            is_ours = not isinstance(error, NbflowError | OSError)
-            failure = Failure(str(error).partition("\n")[0], traceback.format_exc() * is_ours)
-            attempt.say(failure.traceback or str(error))
-            outcome = Outcome(job.id, TaskState.FAILED, failure.message, detail=TaskDetail(failure))
+            outcome = _failed(job, error, attempt)
         del self._attempts[job.id]
         self._send(outcome)
+
+    def _attempt(self, job: Job, attempt: Attempt) -> Outcome:
+        source = source_of(self._dag, job)
+        if job.kind is JobKind.TASK_DIED:
+            source.call_back(job, Outcome(job.id, TaskState.FAILED, job.reason), attempt.write_log)
+        elif job.kind is JobKind.EXECUTE:
+            source.call_back(job, None, attempt.write_log)
+            try:
+                outcome = self._open(job).run_task(
+                    job, attempt, lambda: self._send(Started(job.id))
+                )
+            except Exception as error:
+                outcome = _failed(job, error, attempt)
+            source.call_back(job, outcome, attempt.write_log)
+            return outcome
+        return Outcome(job.id, TaskState.SUCCESS)
 
     def _open(self, job: Job) -> NotebookRun:
         with self._opening:
             if self._run is None:
-                script = self._script(job)
+                source = source_of(self._dag, job)
+                script, self._warm.imports = source.script(), source.imports
+                try:
+                    script = script.given(source.parameters(job, script))
+                except Exception:
+                    # By the close a task has reported this, and the notebook is still wanted.
+                    if job.kind is JobKind.EXECUTE:
+                        raise
                 method = bridge.project().settings.start_method
                 may_fork = method == "fork" or (method == "auto" and sys.platform == "linux")
                 is_warm = may_fork and script.kernel.can_be_forked
                 self._run = NotebookRun(script, job, self._warm if is_warm else start_fresh)
                 threading.Thread(target=self._autosave, args=(self._run,), daemon=True).start()
             return self._run
-
-    def _script(self, job: Job) -> Script:
-        spec = self._dag.spec
-        if spec.kind == "notebook":
-            notebook = parse_notebook(self._dag.source)
-            kernel = choose_kernel(notebook, spec.options["kernel"])
-            path = Path(os.path.realpath(bridge.project().root / spec.source_file))
-            script = Script(notebook, path, kernel, plan_notebook(notebook, kernel.language), spec)
-
-            def parameters() -> dict[str, object]:
-                return overrides_of(spec, job)
-        else:
-            from nbflow.worker.notebook_groups import group_script
-
-            script, parameters = group_script(spec, job)
-        try:
-            return script.given(parameters())
-        except Exception:
-            if job.kind is JobKind.EXECUTE:
-                raise
-            return script  # A task has reported this already, and the notebook is still wanted.
 
     def _close(self, job: Job) -> Outcome:
         run = self._open(job)
@@ -199,3 +189,13 @@ class Host:
     def _send(self, message: Message) -> None:
         with suppress(OSError):  # `main` sees that the supervisor has gone.
             self._channel.send(message)
+
+
+def _failed(job: Job, error: Exception, attempt: Attempt) -> Outcome:
+    from nbflow.worker.failures import describe_failure
+
+    failure = describe_failure(error)
+    if isinstance(error, NbflowError):
+        failure = Failure(str(error))
+    attempt.write_log(failure.traceback or f"[nbflow] {failure.message}\n")
+    return Outcome(job.id, TaskState.FAILED, failure.message, detail=TaskDetail(failure))

@@ -1,5 +1,6 @@
 """What a run calls inside a kernel that has nbflow. It imports as little as it can."""
 
+import copyreg
 import socket
 from functools import cache
 from pathlib import Path
@@ -35,8 +36,10 @@ def enter(run: Json, task: Json, params: dict[str, Json]) -> None:
 
     @cache
     def context() -> Any:
-        from nbflow.authoring.context import build_context
+        from nbflow.authoring.context import Context, build_context, get_current_context
 
+        # A checkpoint that holds the context gives back that of the attempt which restores it.
+        copyreg.pickle(Context, lambda _: (get_current_context, ()))
         spec = msgspec.json.decode(_dag, type=DagSpec)
         made = build_context(
             spec, msgspec.convert(run, RunRecord), msgspec.convert(task, TaskRecord)
