@@ -26,6 +26,7 @@ _NAMES = {
     "model.states": "TriggerRule",
     "operators.bash": "BashOperator BashSensor",
     "operators.empty": "EmptyOperator",
+    "operators.notebook": "NotebookGroup",
     "operators.papermill": "PapermillOperator",
     "operators.python": "BranchPythonOperator PythonOperator PythonSensor ShortCircuitOperator",
     "version": "__version__",

@@ -131,6 +131,7 @@ class DAG:
         self.task_group_dict: dict[str, TaskGroup] = {}
         self.task_group = TaskGroup(None, dag=self)
         self.last_numbers: dict[str, int] = {}  # Of ids that end in `__1`, `__2`...
+        self.options: dict[str, Any] = {}  # Pinned with each run, such as a notebook's source.
         self.operator_classes: set[type] = set()
         self.templating = Templating(self)
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
     from nbflow.authoring.groups import TaskGroup
     from nbflow.authoring.operator import BaseOperator
+    from nbflow.model.spec import DagSpec
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Loading:
 
     path: str
     dialect: Dialect | None
+    pinned: DagSpec | None = None  # Set if it is loaded for a run.
     dags: list[DAG] = field(default_factory=list)
     variables: set[str] = field(default_factory=set)
 

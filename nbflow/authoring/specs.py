@@ -76,7 +76,7 @@ def dag_spec(dag: DAG, file: str) -> DagSpec:
         doc=_document(dag),
         tags=tuple(sorted(map(str, dag.tags))),
         owners=tuple(sorted({task.owner for task in tasks if task.owner})),
-        options={"expanded_over": sources} if (sources := _expanded_over(tasks)) else {},
+        options=dag.options | ({"expanded_over": ids} if (ids := _expanded_over(tasks)) else {}),
         warnings=tuple(_warnings(dag)),
     )
 

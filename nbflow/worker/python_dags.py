@@ -63,7 +63,7 @@ def load_pinned(pinned: Any) -> None:
     global _pinned
     pinned = msgspec.convert(pinned, PinnedDag)
     spec: DagSpec = pinned.spec
-    loading = scope.Loading(str(bridge.project().root / spec.source_file), spec.dialect)
+    loading = scope.Loading(str(bridge.project().root / spec.source_file), spec.dialect, spec)
     try:
         dags = {dag.dag_id: dag for dag in _execute(loading, pinned.source)}
         if spec.dag_id not in dags:
@@ -112,10 +112,9 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
     module.__file__ = path
     sys.modules[module.__name__] = module
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
-    _pickle_by_value(module)
     with scope.loading_file(loading):
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    named = [value for value in vars(module).values() if type(value).__mro__[-2:-1] == (DAG,)]
+    named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
     dags = list(dict.fromkeys([*loading.dags, *named]))
     for dag in dags:  # It grows, to take in the SubDAGs of SubDAGs.
         for child in dag.subdags:
@@ -123,13 +122,6 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
             if child not in dags:
                 dags.append(child)
     return dags
-
-
-def _pickle_by_value(module: ModuleType) -> None:
-    """An XCom of a class that the file defines must open where the file isn't loaded."""
-    import cloudpickle
-
-    cloudpickle.register_pickle_by_value(module)
 
 
 def _checked(spec: DagSpec, source: str) -> DagSpec:
