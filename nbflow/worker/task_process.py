@@ -4,10 +4,12 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from nbflow import airflow
 from nbflow.authoring import bridge
@@ -15,11 +17,11 @@ from nbflow.model.messages import Job, JobKind, Outcome
 from nbflow.model.states import TaskState
 from nbflow.system.airflow_options import option
 from nbflow.system.channel import Channel
+from nbflow.system.exits import descendants, kill_group
 from nbflow.worker import callbacks, python_dags
 from nbflow.worker.execution import Attempt, failed
 
 _NEEDED = (
-    "cloudpickle",
     "graphlib",
     "pendulum",
     "nbflow.authoring.decorators",
@@ -50,6 +52,9 @@ def main(channel: Channel) -> None:
             outcome = _do(job, channel)
         except BaseException as error:
             outcome = failed(job, error)
+        if outcome.state is TaskState.FAILED:  # A retry must not meet what this attempt started.
+            for pid in descendants(os.getpid()):
+                kill_group(pid)
         _wind_up()
         channel.send(outcome)
 
@@ -89,6 +94,6 @@ def _wind_up() -> None:
 _FILE_TYPES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
-def _flush(file: io.IOBase | object) -> None:
+def _flush(file: Any) -> None:
     with suppress(Exception):
-        file.flush()  # type: ignore[attr-defined]
+        file.flush()

@@ -1,0 +1,151 @@
+"""Python tasks in real processes, forked and fresh."""
+
+import pytest
+
+from nbflow.client import Client
+from tests.support.commands import write
+from tests.support.notebooks import is_gone, log_of
+
+HEADER = "import os, signal, subprocess, sys, time\nfrom datetime import timedelta\nfrom nbflow import DAG, task\n"
+
+
+@pytest.fixture(params=["fork", "fresh"])
+def start_method(request, monkeypatch):
+    monkeypatch.setenv("NBFLOW_START_METHOD", request.param)
+
+
+def run(project, text):
+    path = write(project.root / "dag.py", text)
+    path.write_text(HEADER + path.read_text())
+    with Client(project) as client:
+        return {task.task_id: task for task in client.run(path).tasks}
+
+
+def returned(tasks):
+    return {name: task.xcom.get("return_value") for name, task in tasks.items()}
+
+
+def test_each_task_has_a_process_a_log_and_random_numbers_of_its_own(project, start_method):
+    tasks = run(
+        project,
+        """
+        import random
+        import numpy as np
+
+        unseeded, seeded, seen = np.random.default_rng(), np.random.default_rng(1), []
+
+        @task
+        def draw():
+            seen.append(1)
+            os.write(1, b"raw \\xff\\n")
+            subprocess.run("echo from a child >&2", shell=True)
+            new = [os.getpid(), random.random(), np.random.rand(), unseeded.random()]
+            return new, [len(seen), seeded.random(), os.getcwd()]
+
+        with DAG("d"):
+            draw.override(task_id="a")() >> draw.override(task_id="b")()
+    """,
+    )
+    (new_a, same_a), (new_b, same_b) = returned(tasks).values()
+    assert all(a != b for a, b in zip(new_a, new_b, strict=True))
+    assert same_a == same_b == [1, 0.5118216247002567, str(project.root)]
+    assert "raw \ufffd\nfrom a child\n" in log_of(project, "a")
+
+
+def test_a_seed_at_the_top_of_the_file_holds(project, start_method):
+    tasks = run(
+        project,
+        """
+        import random
+        import numpy as np
+
+        random.seed(1)
+        np.random.seed(1)
+        with DAG("d"):
+            task(lambda: [random.random(), float(np.random.rand())], task_id="a")()
+    """,
+    )
+    assert returned(tasks) == {"a": [0.13436424411240122, 0.417022004702574]}
+
+
+def test_a_thread_or_a_connection_from_the_top_of_the_file_works(project):
+    tasks = run(
+        project,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        with DAG("d"):
+            task(lambda: pool.submit(abs, -3).result(timeout=60), task_id="a")()
+    """,
+    )
+    assert returned(tasks) == {"a": 3}
+
+
+def test_deaths_are_named_and_leave_no_process(project, start_method):
+    tasks = run(
+        project,
+        """
+        STUBBORN = "trap '' TERM; echo $$ > stubborn; while :; do sleep 1; done"
+
+        @task(retries=1, retry_delay=timedelta(0))
+        def killed(ti=None):
+            if ti.try_number == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        @task
+        def crashes():
+            os.kill(os.getpid(), signal.SIGSEGV)
+
+        @task(execution_timeout=timedelta(seconds=1))
+        def deaf():
+            subprocess.Popen(STUBBORN, shell=True, start_new_session=True)
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            time.sleep(999)
+
+        with DAG("d"):
+            killed(), crashes(), deaf()
+    """,
+    )
+    assert (tasks["killed"].state, tasks["killed"].try_number) == ("success", 2)
+    assert "killed by SIGKILL" in log_of(project, "killed")
+    assert tasks["crashes"].reason == "The task's process was killed by SIGSEGV"
+    assert tasks["deaf"].reason == "Timed out after 1 s"
+    assert is_gone(int((project.root / "stubborn").read_text()))
+
+
+def test_a_timeout_ends_a_child_that_left_the_group(project):
+    tasks = run(
+        project,
+        """
+        @task(execution_timeout=timedelta(seconds=0.3))
+        def slow():
+            child = subprocess.Popen(["sleep", "999"], start_new_session=True)
+            open("stray", "w").write(str(child.pid))
+            child.wait()
+
+        with DAG("d"):
+            slow()
+    """,
+    )
+    assert tasks["slow"].state == "failed"
+    assert is_gone(int((project.root / "stray").read_text()))
+
+
+def test_a_file_that_fails_only_when_its_run_loads_it_fails_the_task_with_its_error(project):
+    tasks = run(
+        project,
+        """
+        import threading
+
+        threading.Thread(target=time.sleep, args=(999,), daemon=True).start()
+        if os.path.exists("loaded"):
+            raise ValueError("second load")
+        open("loaded", "w").close()
+        with DAG("d"):
+            task(lambda: 1, task_id="a")()
+    """,
+    )
+    assert tasks["a"].state == "failed"
+    assert "ValueError: second load" in log_of(project, "a")

@@ -1,0 +1,88 @@
+import psutil
+
+from nbflow.store import remote_jobs, tables
+from nbflow.worker.remote.celery_app import make_app
+from tests.support.commands import write
+from tests.support.notebooks import write_notebook
+from tests.support.servers import wait_for
+
+PIPELINE = """
+import os
+from nbflow import DAG, task
+from steps import step
+
+@task(queue="east")
+def make():
+    step("make")
+    print("made on", os.environ["WORKER"])
+    return {"row": b"private-bytes" * 10_000}
+
+@task(queue="west")
+def use(value):
+    step("use")
+    return os.environ["WORKER"], len(value["row"])
+
+with DAG("a"):
+    use(make())
+"""
+
+
+def returned(team, task_id, key="return_value"):
+    tasks = team.client.runs.result("a").tasks
+    return next(task.xcom[key] for task in tasks if task.task_id == task_id)
+
+
+def test_values_and_logs_cross_machines_and_a_new_driver_adopts_a_running_task(team):
+    live = team.live
+    write(live.project.dags / "a.py", PIPELINE)
+    team.add_worker("one", "-q", "east")
+    live.start()
+    live.hold("make")
+    run = live.trigger()
+    live.started("make")
+
+    with live.database.read() as db:
+        session = db.scalar(tables.remote_jobs.select())
+        assert not remote_jobs.claim(db, session, "another worker")
+    make_app(live.project).send_task("nbflow.serve", (session,), queue="east")  # A redelivery.
+    driver = live.driver_pid()
+    psutil.Process(driver).kill()
+    wait_for(lambda: live.driver_pid() != driver, "the next driver")
+    live.release("make")
+
+    wait_for(lambda: "on the queue 'west'" in live.tasks(run)["use"].reason, "the reason")
+    team.add_worker("two", "-q", "west")
+    assert live.ended(run).state == "success"
+    assert live.steps() == ["make", "use"]
+    assert returned(team, "use") == ["two", 130_000]
+    assert "made on one" in team.client.tasks.log("a", live.ended(run).run_id, "make").text
+    stored = [each.get()["Body"].read() for each in team.bucket.objects.all()]
+    assert len(stored) >= 2
+    assert not any(b"private-bytes" in each or b"made on" in each for each in stored)
+
+
+def test_a_notebook_goes_on_from_its_checkpoint_when_its_worker_is_killed(team):
+    live = team.live
+    write_notebook(
+        live.project.dags / "a.ipynb",
+        "import os\nfrom steps import step",
+        "[task:first] step('first'); data = bytearray(1_000_000); began = os.environ['WORKER']",
+        "[task:second, retries:1] step('second'); size = len(data); ended = os.environ['WORKER']",
+    )
+    for name in ("one", "two"):
+        team.add_worker(name)
+    live.start()
+    live.hold("second")
+    run = live.trigger()
+    victim = psutil.Process(live.started("second")).environ()["WORKER"]
+
+    for process in live.processes():
+        if process.is_running() and process.environ().get("WORKER") == victim:
+            process.kill()
+    live.release("second")
+
+    assert live.ended(run).state == "success"
+    assert live.steps() == ["first", "second", "second"]
+    assert returned(team, "second", "size") == 1_000_000
+    assert {returned(team, "first", "began"), returned(team, "second", "ended")} == {"one", "two"}
+    assert "bytearray" in team.client.runs.notebook("a").read_text()
