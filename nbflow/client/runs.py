@@ -231,7 +231,7 @@ class Runs:
         with editing(self._database, *_EDITED) as look:
             run = look.run(dag_id, run_id)
             if run.state not in ACTIVE_RUN_STATES:
-                raise Conflict(f"The run {run.run_id} has ended already: it is {run.state}.")
+                raise Conflict(f"The run {run.run_id} has ended already ({run.state}).")
             if run.started_at and (run.owner or look.scheduler.running):
                 run_edits.cancel(look.db, run, reason)
             else:

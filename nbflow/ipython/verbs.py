@@ -95,7 +95,7 @@ params = click.option(
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 100})
 def verbs() -> None:
     """TARGET is a file, a DAG id or a DAG object. Without one, a verb means this notebook."""
 
@@ -256,9 +256,7 @@ def status(kernel: Kernel, target: str | None, dag_id: str | None) -> None:
     """Show the scheduler and every DAG, or one DAG's latest run."""
     if target or dag_id:
         found = kernel.client.runs.get(kernel.recorded(target or dag_id, dag_id))
-        print(
-            f"{found.run.dag_id}: run {found.run.run_id} is {found.run.state}. {found.run.reason}"
-        )
+        print(f"{found.run.dag_id}: run {found.run.run_id}, {found.run.state}. {found.run.reason}")
         print("\n".join(map(text.task_line, found.tasks)))
     else:
         _show(kernel, "status")

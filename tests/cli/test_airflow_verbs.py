@@ -21,7 +21,8 @@ DAILY = """
         assert not os.path.exists(f"break-{ds}")
         return ti.xcom_pull("first")
 
-    with DAG("daily", schedule="@daily", start_date=datetime(2020, 1, 1), end_date=datetime(2020, 1, 3)):
+    start, end = datetime(2020, 1, 1), datetime(2020, 1, 3)
+    with DAG("daily", schedule="@daily", start_date=start, end_date=end):
         first = BashOperator(task_id="first", bash_command="echo day {{ ds }}")
         first >> PythonOperator(task_id="second", python_callable=second)
 """

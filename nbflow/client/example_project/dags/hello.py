@@ -5,11 +5,11 @@ from nbflow import DAG, task
 with DAG("hello", schedule="@daily", params={"name": "world"}):
 
     @task
-    def greet(params: dict[str, str], ds: str) -> str:
+    def greet(params, ds):
         return f"Hello, {params['name']}! It is {ds}."
 
     @task
-    def shout(greeting: str) -> None:
+    def shout(greeting):
         print(greeting.upper())
 
     shout(greet())
