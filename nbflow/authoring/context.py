@@ -109,11 +109,12 @@ def _connection(conn_id: str, default: Any) -> Any:
 
 def _params(context: Context) -> dict[str, Any]:
     """The run's conf over the declared defaults. Only a task's own have yet to be checked."""
-    conf, own = context["dag_run"].conf, getattr(context["task"], "params", None) or ParamsDict()
-    ParamsDict(
-        {k: Param(conf.get(k, p.value), schema=p.schema) for k, p in own.declared.items()}
-    ).validate()
-    return dict(ParamsDict(context.declared_params)) | conf
+    conf = context["dag_run"].conf
+    params = ParamsDict(context.declared_params)
+    params.update(conf)
+    own = getattr(context["task"], "params", ())
+    ParamsDict({name: params.get_param(name) for name in own}).validate()
+    return params.dump()
 
 
 def _formatted(name: str, style: str) -> Maker:
@@ -138,7 +139,7 @@ def _neighbour(context: Context, following: bool) -> Any:
     from nbflow.authoring.dates import to_pendulum
     from nbflow.authoring.timetables import previous_date
 
-    return to_pendulum(previous_date(context["dag"], run.record.logical_date))
+    return to_pendulum(previous_date(context["dag"], run.logical_date))
 
 
 def _key_text(context: Context) -> str:

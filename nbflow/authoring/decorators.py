@@ -43,7 +43,7 @@ class _Decorated:
     def __init__(self, function: Function, options: dict[str, Any]) -> None:
         if not callable(function):
             raise TypeError(f"Give options by name, such as task_id={function!r}.")
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self.function, self.options = function, options
         self.name = getattr(function, "__name__", type(function).__name__)
         self.signature = inspect.signature(function)
@@ -117,7 +117,8 @@ class DecoratedTask(_Decorated):
                 raise TypeError(f"{self.name}() is missing its argument {name!r}.")
 
     def _options(self) -> dict[str, Any]:
-        options = {"python_callable": self.function, "task_id": self.name} | self.options
+        options: dict[str, Any] = {"python_callable": self.function, "task_id": self.name}
+        options |= self.options
         dag = options.get("dag") or scope.current_dag()
         if group := options.get("task_group") or (dag and scope.current_group(dag)):
             options["task_id"] = group.free_name(options["task_id"])

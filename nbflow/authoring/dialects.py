@@ -27,6 +27,7 @@ class Rules:
     xcom_inner_tuples_become_lists: bool
     exit_zero_succeeds: bool
     has_sla: bool
+    skipping_keeps_result: bool  # A branch that skips tasks still pushes what it returned.
 
 
 _NBFLOW = Rules(
@@ -46,6 +47,7 @@ _NBFLOW = Rules(
     xcom_inner_tuples_become_lists=False,
     exit_zero_succeeds=True,
     has_sla=True,
+    skipping_keeps_result=True,
 )
 _AIRFLOW = replace(_NBFLOW, default_owner="airflow", dates_in_utc=True, xcom_keys_become_text=True)
 _AIRFLOW_2 = replace(
@@ -68,6 +70,7 @@ _AIRFLOW_3 = replace(
     pull_unwraps_single=True,
     exit_zero_succeeds=False,
     has_sla=False,
+    skipping_keeps_result=False,
 )
 RULES = {rules.dialect: rules for rules in (_NBFLOW, _AIRFLOW_2, _AIRFLOW_3)}
 

@@ -119,6 +119,7 @@ class DagRun:
 class TaskInstance:
     start_date, end_date = _Date("started_at"), _Date("ended_at")
     test_mode = False
+    is_supervised = False  # It can be rescheduled or deferred, unlike one made by hand.
     on_idle: Callable[[], None] | None = None
 
     def __init__(self, dag_run: DagRun, record: TaskRecord, task: Any = None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, MappingView
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ class _Text(SandboxedEnvironment):
         return not attr.startswith("__")
 
 
-class _Native(NativeEnvironment, _Text):  # type: ignore[misc]
+class _Native(NativeEnvironment, _Text):
     pass
 
 
@@ -45,13 +45,15 @@ class _Watched(_Text):
     def getitem(self, obj: Any, argument: Any) -> Any:
         return self._note(obj, super().getitem(obj, argument))
 
-    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self._note(None, super().call(context, function, *args, **kwargs))
 
     def _note(self, container: Any, found: Any) -> Any:
         if isinstance(container, dict):
             self.read.pop(id(container), None)  # Only the part that was picked counts.
-        if self.given.are_within(list(found) if isinstance(found, MappingView) else found):
+        if self.given.are_within(
+            list(found) if isinstance(found, ItemsView | KeysView | ValuesView) else found
+        ):
             self.read[id(found)] = found
         return found
 
@@ -104,7 +106,7 @@ def run_template(template: Template, names: Any) -> Any:
     environment = template.environment
     try:
         parts = template.root_render_func(template.new_context(names, shared=True))
-        result = environment.concat(parts)  # type: ignore[attr-defined]
+        result = environment.concat(parts)
         if isinstance(result, StrictUndefined):
             str(result)  # Raises, as it does when rendering to text.
         return result

@@ -42,7 +42,7 @@ def ds_format_locale(
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:
     import pendulum
 
-    return pendulum.instance(dt).diff_for_humans(since and pendulum.instance(since))
+    return pendulum.instance(dt).diff_for_humans(pendulum.instance(since) if since else None)
 
 
 def _formatting(pattern: str) -> Callable[[Any], str | None]:

@@ -56,7 +56,7 @@ class OperatorType(ABCMeta):
     """Gives a new task its `default_args`, and makes it wait for the outputs that it was given."""
 
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
-        task: Any = object.__new__(cls)
+        task: Any = object.__new__(cls)  # type: ignore[arg-type]
         task._defaults = defaults_for(cls, kwargs)
         if "default_args" not in accepted_arguments(cls) - accepted_arguments(BaseOperator):
             kwargs.pop("default_args", None)

@@ -57,7 +57,7 @@ def schema_problem(value: Any, schema: dict[str, Any]) -> str | None:
 
     validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
     error = jsonschema.exceptions.best_match(validator.iter_errors(value))
-    return error and error.message
+    return str(error.message) if error else None
 
 
 class ParamsDict(MutableMapping[str, Any]):

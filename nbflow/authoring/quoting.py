@@ -33,7 +33,8 @@ _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|p
 
 _SQL_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[\s\S]*?\*/|(\$\w*\$)[\s\S]*?\1|\0""")
 _SQL_TERM = r"(?:-?\w+(?:[.:+-]\w+)*(?: (?:asc|desc))?|'(?:[^'\\]|'')*')"
-_SQL_TERMS = re.compile(rf"[(\[]?(?:{_SQL_TERM}(?:, ?{_SQL_TERM})*,?)?[)\]]?", re.IGNORECASE)
+_SQL_LIST = rf"(?:{_SQL_TERM}(?:, ?{_SQL_TERM})*,?)?"
+_SQL_TERMS = re.compile(rf"{_SQL_LIST}|\({_SQL_LIST}\)|\[{_SQL_LIST}\]", re.IGNORECASE)
 _SQL_WORDS = re.compile(r"(?:[\w @+=:,.]|-(?!-)|/(?!\*))*")
 
 _REMEDIES = {
@@ -120,7 +121,7 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
             value = next(waiting)
             if token[0] == _HOLE:
                 starts_comment = text[: token.start()].endswith("-") and value.startswith("-")
-                is_text = _SQL_TERMS.fullmatch(value) and not starts_comment
+                is_text = not starts_comment and _SQL_TERMS.fullmatch(value)
             else:
                 is_text = _SQL_WORDS.fullmatch(value)
             if is_text and not (unclear and "'" in value):

@@ -276,4 +276,5 @@ def previous_date(dag: DAG, logical_date: datetime) -> datetime | None:
     schedule = schedule_of(dag)
     if not isinstance(schedule.ticks, Cron | Every):
         return None
-    return timetables.manual_dates(schedule, dag.dialect, logical_date, logical_date).interval_start
+    date = to_utc(logical_date)
+    return timetables.manual_dates(schedule, dag.dialect, date, date).interval_start

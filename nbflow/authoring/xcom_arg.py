@@ -29,7 +29,8 @@ class XComArg(TaskLike, Resolvable):
 
     def items(self, context: Context) -> list[Any]:
         """What a task that is expanded over this gets."""
-        return as_items(self.resolve(context))
+        items: list[Any] = as_items(self.resolve(context))
+        return items
 
     def item(self, context: Context, index: int) -> Any:
         return self.items(context)[index]

@@ -51,6 +51,7 @@ class Attempt:
         self._ti: TaskInstance = self._context["ti"]
         self._is_expanded_over = job.task.task_id in spec.options.get("expanded_over", ())
         self._ti.test_mode = job.test_mode
+        self._ti.is_supervised = not job.test_mode
         self._ti.on_idle = lambda: channel.send(Idle(job.id))
         self._detail: dict[str, Any] = {"reschedules": job.task.detail.reschedules}
         scope.context_maker = lambda: self._context

@@ -1,0 +1,198 @@
+"""What a task's process does, through the real engine."""
+
+import pytest
+
+from nbflow import Client
+from tests.support.commands import write
+
+
+def run(project, source, **options):
+    result = Client().run(write(project.dags / "d.py", source), **options)
+    return {task.task_id: task for task in result.tasks}
+
+
+def returned(task):
+    assert task.state == "success", task.failure or task.reason
+    return task.xcom.get("return_value")
+
+
+def test_values_keep_their_types_and_dates_are_in_the_dags_zone(project):
+    source = """
+        from dataclasses import dataclass
+        from decimal import Decimal
+        import nbflow
+        from nbflow import DAG, task
+
+        @dataclass
+        class Point:
+            x: int
+
+        VALUES = [{(1, None): Decimal("1.5")}, {1: (2, 3)}, Point(1), "{{ ds }}", b"x" * 10**6]
+        with DAG("d", timezone="Asia/Tokyo"):
+            give = task(lambda: VALUES, task_id="give")
+            task(lambda got: got == VALUES, task_id="same")(give())
+            task(lambda: nbflow.context()["ds"], task_id="day")()
+        """
+    tasks = run(project, source, date="2024-03-14T23:00:00+00:00")
+    assert (returned(tasks["same"]), returned(tasks["day"])) == (True, "2024-03-15")
+
+
+@pytest.mark.parametrize(
+    ("imports", "value", "exit_state"),
+    [
+        ("airflow.decorators", "({'1': [2, 3]},)", "success"),
+        ("airflow.sdk", "({'1': (2, 3)},)", "failed"),
+    ],
+)
+def test_airflow_versions_differ(imports, value, exit_state, project):
+    source = f"""
+        import sys
+        from {imports} import dag, task
+
+        @dag(schedule=None)
+        def d():
+            task(lambda got: repr(got), task_id="show")(task(lambda: ({{1: (2, 3)}},), task_id="a")())
+            task(lambda: sys.exit(0), task_id="exits")()
+            task(lambda ds: len(ds), task_id="dated")()
+        d()
+        """
+    tasks = run(project, source)
+    assert (returned(tasks["show"]), tasks["exits"].state) == (value, exit_state)
+    assert returned(tasks["dated"]) == 10
+
+
+def test_all_that_a_task_wrote_is_there_before_the_next_starts(project):
+    source = """
+        import atexit, threading, time
+        from pathlib import Path
+        from nbflow import DAG, task
+
+        kept = []
+
+        def late():
+            time.sleep(0.05)
+            Path("thread").write_text("t")
+
+        with DAG("d"):
+            @task
+            def write():
+                kept.append(open("unclosed", "w"))
+                kept[0].write("u")
+                threading.Thread(target=late).start()
+                atexit.register(Path("handler").write_text, "h")
+
+            @task
+            def read():
+                return [Path(name).read_text() for name in ("unclosed", "thread", "handler")]
+
+            write() >> read()
+        """
+    assert returned(run(project, source)["read"]) == ["u", "t", "h"]
+
+
+def test_failures_say_why_and_call_back(project):
+    source = """
+        import os, time
+        from pathlib import Path
+        from nbflow import DAG, BaseOperator, BashOperator, task
+
+        def note(name):
+            return lambda context: Path(name).write_text(context["ti"].task_id)
+
+        class Slow(BaseOperator):
+            def execute(self, context):
+                time.sleep(60)
+
+            def on_kill(self):
+                Path("on_kill").touch()
+
+        with DAG("d", on_failure_callback=note("dag"), default_args={"retry_delay": 0}):
+            @task(retries=1, on_retry_callback=note("retry"))
+            def price():
+                return {}["price"]
+
+            price()
+            task(lambda: os._exit(3), task_id="dies", on_failure_callback=note("died"))()
+            Slow(task_id="slow", execution_timeout=0.05)
+            BashOperator(task_id="script", bash_command="touch a.sh")
+        """
+    tasks = run(project, source)
+    failure = tasks["price"].failure
+    assert failure.message == "KeyError: 'price'"
+    assert failure.traceback.count('File "') == 1 and 'return {}["price"]' in failure.traceback
+    assert "Timed out" in tasks["slow"].reason
+    assert str(project.dags) in tasks["script"].reason and "add a space" in tasks["script"].reason
+    assert (project.root / "retry").read_text() == "price"
+    assert (project.root / "died").read_text() == "dies"
+    assert (project.root / "on_kill").exists() and (project.root / "dag").exists()
+
+
+def test_templates_and_trigger_values(project):
+    write(project.dags / "greet.sh", "\ufeffecho hello {{ params.who }}\r\n")
+    source = """
+        from nbflow import BashOperator, dag, task
+
+        @dag
+        def d(who="you"):
+            BashOperator(task_id="file", bash_command="greet.sh")
+            task.bash(lambda name: f"echo {name}", task_id="built")(who)
+            command = task(lambda name: [f"echo {name}"], task_id="commands")(who)
+            BashOperator.partial(task_id="mapped").expand(bash_command=command)
+        d()
+        """
+    value = f"x; touch {project.root}/pwned {{{{ ds }}}}"
+    tasks = run(project, source, conf={"who": value})
+    assert returned(tasks["file"]) == f"hello {value}"
+    assert returned(tasks["built"]) == returned(tasks["mapped"]) == value
+    assert not (project.root / "pwned").exists()
+
+
+def test_mapping_over_a_mapped_task_with_gaps(project):
+    source = """
+        from nbflow import DAG, SkipTask, task
+
+        with DAG("d"):
+            @task
+            def odd(n):
+                if n % 2 == 0:
+                    raise SkipTask
+                return n
+
+            tens = task(lambda n: n * 10, task_id="tens", trigger_rule="none_failed")
+            task(lambda got: got, task_id="all")(tens.expand(n=odd.expand(n=range(5))))
+        """
+    assert returned(run(project, source)["all"]) == [10, 30]
+
+
+def test_a_custom_backend_holds_the_values(project, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__XCOM_BACKEND", "backend.Reversing")
+    backend = """
+        from airflow.models.xcom import BaseXCom
+
+        class Reversing(BaseXCom):
+            @staticmethod
+            def serialize_value(value, task_id=None):
+                return BaseXCom.serialize_value([task_id, value[::-1]])
+
+            @staticmethod
+            def deserialize_value(result):
+                return BaseXCom.deserialize_value(result)[1][::-1]
+        """
+    write(project.root / "plugins" / "backend.py", backend)
+    source = """
+        from nbflow import DAG, task
+
+        with DAG("d"):
+            task(lambda got: got + "!", task_id="b")(task(lambda: "abc", task_id="a")())
+        """
+    assert returned(run(project, source)["b"]) == ["b", "!cba"]
+
+
+def test_the_context_works_by_hand(project):
+    import nbflow
+
+    context = nbflow.context()
+    context["ti"].xcom_push("rows", 3)
+    assert context["ds"] == context["logical_date"].to_date_string()
+    assert (context["params"], context["ti"].xcom_pull(key="rows")) == ({}, 3)
+    assert dict(context)["prev_start_date_success"] is None

@@ -1,0 +1,144 @@
+"""Values given at trigger time stay text, as a real shell and a real database read them."""
+
+import sqlite3
+import subprocess
+
+import pytest
+
+from nbflow import DAG, BaseOperator, Param
+from nbflow.authoring.context import build_context
+from nbflow.authoring.exceptions import UnsafeValue
+from nbflow.authoring.specs import dag_spec
+from nbflow.model.base import utcnow
+from nbflow.model.records import RunRecord, TaskRecord
+from nbflow.model.states import RunState, RunType
+
+
+class Code(BaseOperator):
+    template_fields = ("command", "statement", "plain")
+    shell_fields, sql_fields = ("command",), ("statement",)
+
+    def __init__(self, command=None, statement=None, plain=None, **kwargs):
+        super().__init__(**kwargs)
+        self.command, self.statement, self.plain = command, statement, plain
+
+
+def prepared(value, run_id="manual", **fields):
+    with DAG("d", params={"x": "default", "own": Param("a | tr a b")}) as dag:
+        task = Code(task_id="t", **fields)
+    run = RunRecord(
+        1, "d", run_id, "", RunType.MANUAL, RunState.RUNNING, utcnow(), utcnow(), conf={"x": value}
+    )
+    context = build_context(dag_spec(dag, "d.py"), run, TaskRecord(1, "t"), dag)
+    task.render_template_fields(context)
+    return task, context
+
+
+def bash(command):
+    return subprocess.run(["bash", "-c", command], capture_output=True, text=True).stdout[:-1]
+
+
+HOSTILE = [
+    "x; touch pwned",
+    "$(touch pwned)",
+    "`touch pwned`",
+    "'; touch pwned; '",
+    '"; touch pwned; "',
+    "x\ntouch pwned",
+    "x > pwned",
+    "\\'; touch pwned #",
+    "a touch pwned",
+    "x[$(touch pwned)]",
+]
+PASSED = [
+    "echo {{ params.x }}",
+    "echo '{{ dag_run.conf.x }}'",
+    "echo \"{{ dag_run.conf.get('x') }}\"",
+    "echo {{ params.x | quote }}",
+    "echo {{ params.x | upper | lower }}",
+    "{% set y = params.x[:99] ~ '' %}echo {{ y | lower }}",
+    "{% for v in dag_run.conf.values() %}echo {{ v | lower }}{% endfor %}",
+    "V={{ params.x }} bash -c 'echo \"$V\"'",
+]
+PASSED_OR_REFUSED = [
+    "{{ params.x }}",
+    "true && {{ params.x }}",
+    "eval echo {{ params.x }}",
+    'bash -c "echo {{ params.x }}"',
+    "sh -c '{{ params.x }}'",
+    "echo echo {{ params.x }} | sh",
+    'echo "echo {{ params.x }}" | /bin/bash',
+    "cat <<END\n{{ params.x }}\nEND",
+    'echo "$(echo {{ params.x }})"',
+    "echo $(echo {{ params.x }})",
+    "echo `echo {{ params.x }}`",
+    "echo $(( {{ params.x }} + 1 ))",
+    "echo ${UNSET:-{{ params.x }}}",
+    "echo a # {{ params.x }}",
+    "echo \\{{ params.x }}",
+    "echo {{ params | tojson }}",
+    "echo {{ dag_run.conf }}",
+    "echo {{ params.x | reverse | reverse }}",
+    "{% macro m(v) %}{{ v }}{% endmacro %}echo {{ m(params.x) }}",
+    "{% filter lower %}echo {{ params.x }}{% endfilter %}",
+]
+
+
+@pytest.mark.parametrize("template", PASSED)
+def test_a_value_reaches_the_command_as_it_was_given(template, project):
+    for value in [*HOSTILE, "O'Brien", "a b", "https://a.example/?b=1&c=2", "{{ 1 + 1 }}"]:
+        value = value.lower()
+        assert bash(prepared(value, command=template)[0].command) == value
+    assert not (project.root / "pwned").exists()
+
+
+@pytest.mark.parametrize("template", PASSED_OR_REFUSED)
+def test_a_value_never_runs(template, project):
+    for value in [*HOSTILE, "touch pwned"]:
+        try:
+            bash(prepared(value, command=template)[0].command)
+        except UnsafeValue as refusal:
+            assert "env=" in str(refusal)
+        assert not (project.root / "pwned").exists(), value
+
+
+def test_ordinary_values_and_the_authors_text_are_written_as_they_are(project):
+    for value in ("a b", "2024-03-15T00:00:00+00:00", "data/in.csv", "José", 7):
+        command = prepared(value, command='bash -c "ls {{ params.x }}"')[0].command
+        assert command == f'bash -c "ls {value}"'
+    assert bash(prepared("x; y", command="echo {{ params.own }}")[0].command) == "b"
+    assert bash(prepared("echo a | tr a c", command="{{ params.x | trusted }}")[0].command) == "c"
+
+
+def test_a_run_id_stays_text(project):
+    task, _ = prepared(1, "x; touch pwned", command="echo {{ run_id | upper }} {{ ti.run_id }}")
+    assert bash(task.command) == "X; TOUCH PWNED x; touch pwned"
+
+
+@pytest.mark.parametrize("value", ["x; touch pwned", "{{ 6 * 7 }}", "a {% if %}"])
+def test_a_command_built_in_python_neither_runs_nor_renders_the_value(value, project):
+    task, context = prepared(value, plain="{{ params.x }}")
+    command = task.render_template(f"echo {value} {{{{ run_id }}}}", context, language="shell")
+    assert (task.plain, bash(command)) == (value, f"{value} manual")
+
+
+def select(value, template):
+    return sqlite3.connect(":memory:").execute(prepared(value, statement=template)[0].statement)
+
+
+@pytest.mark.parametrize("value", ["O'Brien", "x' OR '1'='1", "'; DROP TABLE t; --", "a b", "''"])
+def test_a_value_stays_inside_a_sql_string(value, project):
+    assert select(value, "SELECT '{{ params.x }}'").fetchall() == [(value,)]
+    doubled = """SELECT '{{ params.x | replace("'", "''") }}'"""
+    assert select(value, doubled).fetchall() == [(value,)]
+
+
+@pytest.mark.parametrize("value", ["1 OR 1=1", "1; DROP TABLE t", "1 UNION SELECT 2", "1--", "1)"])
+def test_sql_outside_a_string_is_refused(value, project):
+    with pytest.raises(UnsafeValue, match="parameters="):
+        select(value, "SELECT 1 WHERE 2 IN ({{ params.x }}) AND 1")
+
+
+@pytest.mark.parametrize("value", ["2", "1, 2", "'a', 2", "2.0"])
+def test_numbers_and_lists_go_into_sql(value, project):
+    assert select(value, "SELECT 1 WHERE 2 IN ({{ params.x }})").fetchall() == [(1,)]
