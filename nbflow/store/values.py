@@ -15,6 +15,7 @@ from nbflow.model.errors import NbflowError
 from nbflow.model.limits import NESTING
 from nbflow.model.records import StoredValue
 from nbflow.store.previews import nearest_json, preview
+from nbflow.store.storage import fetched
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
 
@@ -44,7 +45,7 @@ def load(stored: StoredValue, project: Project) -> Any:
     if stored.file is None:
         return json.loads(stored.json or "null")
     try:
-        file = (project.state / stored.file).open("rb")
+        file = fetched(project, project.state / stored.file).open("rb")
     except FileNotFoundError:
         raise NbflowError(
             f"The stored value {stored.file} is gone. Clear the task that made it, to run it again."

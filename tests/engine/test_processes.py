@@ -6,7 +6,10 @@ from nbflow.client import Client
 from tests.support.commands import write
 from tests.support.notebooks import is_gone, log_of
 
-HEADER = "import os, signal, subprocess, sys, time\nfrom datetime import timedelta\nfrom nbflow import DAG, task\n"
+HEADER = """import os, signal, subprocess, sys, time
+from datetime import timedelta
+from nbflow import DAG, task
+"""
 
 
 @pytest.fixture(params=["fork", "fresh"])
