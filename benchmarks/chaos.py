@@ -54,16 +54,17 @@ def step(context, total=None):
         note("end")
 """
 PYTHON_DAG = f"""
-from datetime import timedelta
+import datetime
 from nbflow import DAG, get_current_context, task
 from steps import step
 
-@task(retries=1000, retry_delay=timedelta(0))
+@task(retries=1000, retry_delay=0)
 def add(*numbers):
     step(get_current_context(), sum(numbers) + 1)
     return sum(numbers) + 1
 
-with DAG("python", schedule="{TICK_SECONDS["python"]}s", catchup=True, max_active_runs=2):
+when = dict(schedule="{TICK_SECONDS["python"]}s", start_date={utcnow().replace(microsecond=0)!r})
+with DAG("python", **when, catchup=True, max_active_runs=2):
     first = add.override(task_id="first")()
     sides = [add.override(task_id=name)(first) for name in ("left", "right")]
     add.override(task_id="last")(*sides)

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import psutil
@@ -199,7 +200,8 @@ def test_a_locked_database_delays_a_run_and_loses_nothing(on_sqlite, live):
     with closing(sqlite3.connect(live.database.path, timeout=LOCK_WAIT_SECONDS)) as other:
         other.execute("BEGIN IMMEDIATE")
         live.release("b")
-        wait_for(lambda: "locked" in live.log() and "Trying again" in live.log(), "the complaint")
+        wait_for(lambda: "b" in live.steps("end"), "the step's end")
+        time.sleep(1)  # Time for the next to start, if it wrongly would.
         assert live.steps() == ["a", "b"]
 
     assert live.ended(run).state == "success"

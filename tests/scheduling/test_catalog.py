@@ -113,7 +113,7 @@ def test_a_python_file_follows_its_helper_its_variable_and_its_dialect(store, pr
         from {} import DAG
         from nbflow import Variable
         from names import PREFIX
-        DAG("a", schedule=None, description=PREFIX + Variable.get("team", "nobody"))
+        dag = DAG("a", schedule=None, description=PREFIX + Variable.get("team", "nobody"))
     """
     write(project.dags / "a.py", source.format("airflow"))
     assert "names" in look(store)[1][0]

@@ -10,17 +10,23 @@ from itertools import pairwise
 import psutil
 import pytest
 
+from nbflow.model.base import utcnow
 from nbflow.scheduler import daemon
 from nbflow.store import dag_files, dags, variables
 from tests.support.commands import write
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
 
-EVERY_SECOND = """
-    from nbflow import DAG, EmptyOperator
-    with DAG("a", schedule="1s", catchup={catchup}):
-        EmptyOperator(task_id="t")
-"""
+
+def write_every_second(live, catchup):
+    start = utcnow().replace(microsecond=0)
+    source = f"""
+        import datetime
+        from nbflow import DAG, EmptyOperator
+        with DAG("a", schedule="1s", start_date={start!r}, catchup={catchup}):
+            EmptyOperator(task_id="t")
+    """
+    write(live.project.dags / "a.py", source)
 
 
 def gaps(runs):
@@ -48,7 +54,7 @@ def test_broken_and_hanging_files_harm_no_other(live, monkeypatch):
         "exits": "sys.exit(3)",
     }.items():
         write(live.project.dags / f"_{name}.py", f"import sys, time, nbflow\n{code}")
-    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=False))
+    write_every_second(live, catchup=False)
     live.start()
     live.unpause()
 
@@ -58,7 +64,7 @@ def test_broken_and_hanging_files_harm_no_other(live, monkeypatch):
 
     wait_for(lambda: len(live.runs(state="success")) >= 2, "two runs")
     wait_for(lambda: errors() == {"dags/_raises.py", "dags/_exits.py"}, "the errors")
-    write(live.project.dags / "_hangs.py", "from nbflow import DAG\nDAG('mended')")
+    write(live.project.dags / "_hangs.py", "from nbflow import DAG\ndag = DAG('mended')")
     assert live.dag("mended").paused
 
 
@@ -70,7 +76,7 @@ def test_it_follows_files_their_inputs_variables_and_settings(live, monkeypatch)
         live.project.dags / "new/a.py",
         """
         from nbflow import DAG, Variable
-        DAG("a", description=open("config/title.txt").read() + Variable.get("suffix", ""))
+        dag = DAG("a", description=open("config/title.txt").read() + Variable.get("suffix", ""))
         """,
     )
     live.dag(where=lambda dag: dag.outline.description == "one")
@@ -109,7 +115,7 @@ def test_an_upgrade_restarts_it_on_the_new_code(live, tmp_path, monkeypatch):
 
 
 def test_a_standby_takes_over_from_a_frozen_or_killed_leader_with_one_run_a_tick(live):
-    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=True))
+    write_every_second(live, catchup=True)
     first, second = live.start(), live.start()
     live.unpause()
 
@@ -132,13 +138,13 @@ def test_a_standby_takes_over_from_a_frozen_or_killed_leader_with_one_run_a_tick
 
 
 def test_after_downtime_only_the_latest_tick_runs(live):
-    write(live.project.dags / "a.py", EVERY_SECOND.format(catchup=False))
+    write_every_second(live, catchup=False)
     live.start()
     live.unpause()
     wait_for(live.runs, "a run")
     live.kill_everything()
     last = live.runs()[-1].logical_date
-    wait_for(lambda: daemon.utcnow() > last + timedelta(seconds=3), "three ticks")
+    wait_for(lambda: utcnow() > last + timedelta(seconds=3), "three ticks")
 
     live.start()
 
@@ -181,7 +187,7 @@ def test_it_ends_when_its_project_goes(live, tmp_path, fate):
 def test_it_survives_a_restart_of_postgresql(project, postgres_server, postgres_url, request):
     request.getfixturevalue("monkeypatch").setenv("NBFLOW_DATABASE_URL", postgres_url)
     live = request.getfixturevalue("live")
-    write(project.dags / "a.py", EVERY_SECOND.format(catchup=True))
+    write_every_second(live, catchup=True)
     scheduler = live.start()
     live.unpause()
     wait_for(lambda: live.runs(state="success"), "a run")
@@ -204,7 +210,7 @@ def test_a_load_that_failed_by_chance_is_tried_again(live):
         if not os.path.isdir("tried"):
             os.mkdir("tried")
             os.kill(os.getpid(), 9)
-        nbflow.DAG("a")
+        dag = nbflow.DAG("a")
     """
     write(live.project.dags / "a.py", source)
     live.start()
