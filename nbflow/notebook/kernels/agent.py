@@ -6,8 +6,10 @@ environment, so this file imports nothing of nbflow's and keeps to the syntax of
 
 from __future__ import annotations
 
+import _thread
 import asyncio
 import atexit
+import codecs
 import copy
 import gc
 import importlib
@@ -16,6 +18,7 @@ import json
 import os
 import select
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -28,13 +31,49 @@ PLAIN_CHARACTERS = 64_000
 QUIET_SCRIPT = "--no-raise-error"
 
 
+class Relay:
+    """Passes what subprocesses and C code write to a descriptor on to the cell's output.
+
+    ipykernel does so too, but may be behind when a cell ends, and then output goes astray.
+    """
+
+    def __init__(self, stream: Any, descriptor: int) -> None:
+        self.stream, self.lock = stream, threading.Lock()
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.pipe, writer = os.pipe()
+        os.set_blocking(self.pipe, False)
+        os.dup2(writer, descriptor)
+        with suppress(OSError):
+            os.dup2(writer, stream.fileno())
+        os.close(writer)
+        _thread.start_new_thread(self.watch, ())  # Unseen by `threading`, and tied to no cell.
+
+    def watch(self) -> None:
+        with suppress(OSError, EOFError):
+            while select.select([self.pipe], [], []):
+                self.pass_on()
+
+    def pass_on(self) -> None:
+        with self.lock, suppress(BlockingIOError):
+            written = os.read(self.pipe, 1 << 20)
+            if not written:
+                raise EOFError
+            self.stream.write(self.decoder.decode(written))
+
+    def flush(self) -> None:
+        with suppress(OSError, EOFError):
+            self.pass_on()
+        if getattr(self.stream, "_flush_pending", True):
+            self.stream.flush()
+
+
 class Agent:
     def __init__(self, shell: Any, folder: str) -> None:
         self.shell, self.kernel = shell, shell.kernel
         self.stop_file = os.path.join(folder, "stop")
         # Unlike a message, a line written here survives a kill in the very next statement.
         self.progress = os.open(os.path.join(folder, "progress"), os.O_WRONLY | os.O_APPEND)
-        self.streams = (sys.stdout, sys.stderr)
+        self.relays = (Relay(sys.stdout, 1), Relay(sys.stderr, 2))
         self.error: BaseException | None = None
         self.notes: list[str] = []
         self.seen: dict[str, str] = {}
@@ -60,8 +99,6 @@ class Agent:
                 reply["value"] = self.call(content["function"], content["arguments"])
         except BaseException as error:
             reply = {"error": describe(error), "traceback": traceback.format_exc()}
-        if os.getpid() != self.pid:
-            os._exit(0)  # A cell forked, and this is the child.
         self.kernel.set_parent(ident, request)
         self.kernel.session.send(stream, "nbflow_reply", reply, request, ident=ident)
 
@@ -83,7 +120,10 @@ class Agent:
                 self.watch_scripts()
             self.kernel.execution_count += 1
             reply = await self.kernel.do_execute(code, False, True, {}, False)
-            self.flush()
+            if os.getpid() != self.pid:
+                os._exit(0)  # The cell forked, and this is the child.
+            for relay in self.relays:
+                relay.flush()
             error = None
             if reply["status"] != "ok":
                 error = describe(self.error or RuntimeError("A result could not be displayed."))
@@ -93,19 +133,8 @@ class Agent:
             await asyncio.sleep(0)  # Background tasks get their turn, as between real requests.
 
     def report(self, **progress: Any) -> None:
-        if os.getpid() == self.pid:
-            progress.update(at=time.time(), notes=self.notes)
-            os.write(self.progress, json.dumps(progress).encode() + b"\n")
-
-    def flush(self) -> None:
-        for stream in self.streams:
-            # What a subprocess wrote is passed on by a thread, which may be behind.
-            pipe, patience = getattr(stream, "_fid", None), 200
-            while pipe is not None and patience and is_readable(pipe):
-                time.sleep(0.002)
-                patience -= 1
-            if getattr(stream, "_flush_pending", True):
-                stream.flush()
+        progress.update(at=time.time(), notes=self.notes)
+        os.write(self.progress, json.dumps(progress).encode() + b"\n")
 
     def remember_error(self, result: Any) -> None:
         self.error = result and (result.error_before_exec or result.error_in_exec)
@@ -203,10 +232,6 @@ class Agent:
 
 def is_users_file(file: Any) -> bool:
     return not type(file).__module__.startswith("ipykernel")
-
-
-def is_readable(descriptor: int) -> bool:
-    return bool(select.select([descriptor], [], [], 0)[0])
 
 
 def describe(error: BaseException) -> dict[str, Any]:
