@@ -133,6 +133,9 @@ class ClientHook(BaseHook):
 def _append(error: Exception, words: str) -> None:
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{error.strerror}{words}"
+    elif isinstance(message := vars(error).get("message"), str) and message in str(error):
+        vars(error)["message"] = message.rstrip() + words  # Where Google's errors keep their text.
+        error.args = (vars(error)["message"], *error.args[1:])
     elif error.args:
         *codes, message = error.args
         error.args = (*codes, f"{str(message).rstrip()}{words}")

@@ -24,7 +24,7 @@ _FIELDS = ("to", "subject", "html_content", "from_email", "files", "cc", "bcc", 
 
 
 class SmtpHook(ClientHook):
-    """Encrypts, and checks the certificate, unless the extras `disable_ssl` and `disable_tls` say no."""
+    """Encrypts and checks the certificate, unless both `disable_ssl` and `disable_tls` are set."""
 
     conn_name_attr = "smtp_conn_id"
     default_conn_name = "smtp_default"

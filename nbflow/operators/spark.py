@@ -122,7 +122,7 @@ class SparkSubmitHook(ProgramHook):
 
     @contextmanager
     def _properties(self, secret: dict[str, str], given: str | None) -> Iterator[str | None]:
-        """A private file for settings that must not be arguments, after the file it stands in for."""
+        """A private copy of the settings file, with those added that must not be arguments."""
         if not secret:
             yield given
             return

@@ -229,7 +229,7 @@ class _Echo:
 
 
 class SSHOperator(BaseOperator):
-    """Returns the command's output in Base64, as Airflow does. Its status is the XCom `ssh_exit`."""
+    """Returns the output in Base64, as Airflow does. The exit status is the XCom `ssh_exit`."""
 
     template_fields: Sequence[str] = ("command", "environment", "remote_host", "ssh_conn_id")
     template_ext: Sequence[str] = (".sh", ".bash", ".csh", ".zsh", ".dash", ".ksh")

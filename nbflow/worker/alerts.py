@@ -36,7 +36,7 @@ def deliver(spec: DagSpec, job: Job) -> Outcome:
             print(f"Sent the {job.reason} alert to {_shown(target)}.", flush=True)
         except Exception as error:
             problems.append(
-                f"The {job.reason} alert to {_shown(target)} wasn't delivered: {_why(error, target)}"
+                f"Sending the {job.reason} alert to {_shown(target)} failed: {_why(error, target)}"
             )
             print(problems[-1], flush=True)
     return Outcome(job.id, TaskState.FAILED if problems else TaskState.SUCCESS, " ".join(problems))

@@ -26,3 +26,8 @@ def wait_for(condition, what="the condition", seconds=90):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}"
         time.sleep(0.03)
     return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

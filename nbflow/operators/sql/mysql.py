@@ -1,7 +1,6 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from nbflow.model.errors import InputError
@@ -118,7 +117,7 @@ class MySqlHook(DbApiHook):
             raise InputError("duplicate_key_handling must be 'IGNORE' or 'REPLACE'.")
         with self.transaction() as conn, conn.cursor() as cursor:
             cursor.execute(
-                f"LOAD DATA LOCAL INFILE {conn.escape(str(Path(tmp_file)))} {duplicate_key_handling}"
+                f"LOAD DATA LOCAL INFILE {conn.escape(str(tmp_file))} {duplicate_key_handling}"
                 f" INTO TABLE {self.quote_table(table)} {extra_options}"
             )
             # LOCAL turns bad and repeated rows into warnings, and loads the rest.

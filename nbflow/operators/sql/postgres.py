@@ -133,7 +133,7 @@ class PostgresHook(DbApiHook):
 
 
 def _list_dumper() -> Any:
-    """Makes `WHERE id IN %s` take a tuple, as it does in the psycopg2 that DAGs were written for."""
+    """Makes `WHERE id IN %s` take a tuple, as in psycopg2, which DAGs were written for."""
     from psycopg import sql
     from psycopg.adapt import Dumper
 

@@ -1,4 +1,4 @@
-"""A PostgreSQL result as Arrow tables. COPY's text goes to Arrow's parser, not to Python objects."""
+"""A PostgreSQL result as Arrow tables. COPY's text goes straight to Arrow's parser."""
 
 import select
 from collections.abc import Iterator
