@@ -185,7 +185,8 @@ def test_it_ends_when_its_project_goes(live, tmp_path, fate):
 
 
 def test_it_survives_a_restart_of_postgresql(project, postgres_server, postgres_url, request):
-    request.getfixturevalue("monkeypatch").setenv("NBFLOW_DATABASE_URL", postgres_url)
+    monkeypatch = request.getfixturevalue("monkeypatch")
+    monkeypatch.setenv("NBFLOW_DATABASE_URL", postgres_url)
     live = request.getfixturevalue("live")
     write_every_second(live, catchup=True)
     scheduler = live.start()
@@ -196,6 +197,7 @@ def test_it_survives_a_restart_of_postgresql(project, postgres_server, postgres_
     try:
         wait_for(lambda: "Trying again" in live.log(), "the complaint")
     finally:
+        monkeypatch.delenv("LEDGER_FOLDER")  # Else the server would end with this test.
         postgres_server.start()
 
     before = len(live.runs())
