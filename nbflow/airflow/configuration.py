@@ -19,7 +19,7 @@ def _defaults() -> Sections:
             "plugins_folder": project.plugins,
             "executor": "LocalExecutor",
             "parallelism": project.settings.parallelism,
-            "default_timezone": rules.default_timezone,
+            "default_timezone": "utc",
             "max_active_runs_per_dag": 16,
             "max_active_tasks_per_dag": 16,
             "default_task_retries": 0,

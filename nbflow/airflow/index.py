@@ -70,4 +70,4 @@ def fetch(target: Target) -> Any:
 def names_in(module: str) -> list[str]:
     listing = LISTINGS[module]
     whole = [name for home in listing.whole_modules for name in dir(import_module(home))]
-    return sorted(name for name in {*listing.own, *listing.from_below, *whole} if name[0] != "_")
+    return sorted(name for name in {*listing.own, *listing.from_below, *whole} if name[0].isalpha())

@@ -200,7 +200,11 @@ _UTILITIES = (
     core("utils.helpers", "airflow.utilities", "chunks exactly_one"),
     core("utils.file", "airflow.utilities", "TemporaryDirectory"),
     core("utils.operator_helpers", "airflow.utilities", "context_to_airflow_vars"),
-    core("utils.dag_parsing_context sdk.definitions.context", "airflow.utilities", "get_parsing_context"),
+    core(
+        "utils.dag_parsing_context sdk.definitions.context",
+        "airflow.utilities",
+        "get_parsing_context",
+    ),
     core("utils.dag_cycle_tester", "airflow.utilities", "check_cycle test_cycle=check_cycle"),
     core(
         "models.baseoperator models.baseoperatorlink sdk.bases.operatorlink",

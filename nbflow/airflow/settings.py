@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbflow.authoring import bridge, scope
+from nbflow.authoring.airflow_defaults import configured_defaults
 from nbflow.authoring.dates import to_zone
 from nbflow.model.states import Dialect
 
@@ -12,7 +13,7 @@ _VALUES: dict[str, Callable[[], Any]] = {
     "AIRFLOW_HOME": lambda: str(bridge.project().root),
     "DAGS_FOLDER": lambda: str(bridge.project().dags),
     "PLUGINS_FOLDER": lambda: str(bridge.project().plugins),
-    "TIMEZONE": lambda: to_zone(scope.current_rules().default_timezone),
+    "TIMEZONE": lambda: to_zone(configured_defaults(Dialect.AIRFLOW_2).zone),
     "VERSION": lambda: "3.3.0" if scope.current_rules().dialect is Dialect.AIRFLOW_3 else "2.11.0",
     "json": lambda: json,
 }

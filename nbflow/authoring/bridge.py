@@ -1,6 +1,8 @@
 """How user code reaches its project: through its supervisor, or by hand through the store."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from nbflow.model.services import Services
@@ -12,6 +14,17 @@ _bound: tuple[Project, Services, int] | None = None
 def bind(project: Project, services: Services) -> None:
     global _bound
     _bound = project, services, os.getpid()
+
+
+@contextmanager
+def bound(project: Project, services: Services) -> Iterator[None]:
+    global _bound
+    before = _bound
+    bind(project, services)
+    try:
+        yield
+    finally:
+        _bound = before
 
 
 def project() -> Project:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from nbflow.authoring import scope
+from nbflow.authoring.airflow_defaults import configured_defaults
 from nbflow.authoring.arguments import (
     accepted_arguments,
     as_list,
@@ -69,10 +70,10 @@ class DAG:
         catchup: bool | None = None,
         default_args: Mapping[str, Any] | None = None,
         params: Mapping[str, Any] | None = None,
-        max_active_runs: int = 16,
-        max_active_tasks: int = 16,
+        max_active_runs: int | None = None,
+        max_active_tasks: int | None = None,
         concurrency: int | None = None,
-        max_consecutive_failed_dag_runs: int = 0,
+        max_consecutive_failed_dag_runs: int | None = None,
         dagrun_timeout: timedelta | None = None,
         deadline: timedelta | None = None,
         fail_fast: bool = False,
@@ -99,6 +100,7 @@ class DAG:
         self.warnings: list[str] = []
         self._take_others(others)
         self.dialect = scope.current_rules().dialect
+        self.configured = configured = configured_defaults(self.dialect)
         self.defined_at = scope.user_line()
         self.fileloc = scope.loading.path if scope.loading else self.defined_at[0]
         self.description, self.doc_md, self.tags = description, doc_md, as_list(tags)
@@ -107,11 +109,14 @@ class DAG:
         self.params = ParamsDict(params)
         self.params.update(self.default_args.pop("params", None) or {})
         self._take_dates(start_date, end_date, timezone)
-        self.catchup = self.rules.default_catchup if catchup is None else bool(catchup)
+        self.catchup = bool(_first(catchup, configured.catchup, self.rules.default_catchup))
         self._take_schedule(schedule, schedule_interval, timetable or NOTSET)
-        self.max_active_runs = checked_count("max_active_runs", max_active_runs)
-        self.max_active_tasks = checked_count("max_active_tasks", concurrency or max_active_tasks)
-        self.max_consecutive_failed_dag_runs = max_consecutive_failed_dag_runs
+        runs = _first(max_active_runs, configured.max_active_runs)
+        tasks = _first(concurrency, max_active_tasks, configured.max_active_tasks)
+        self.max_active_runs = checked_count("max_active_runs", runs)
+        self.max_active_tasks = checked_count("max_active_tasks", tasks)
+        failures = _first(max_consecutive_failed_dag_runs, configured.max_failures)
+        self.max_consecutive_failed_dag_runs = failures
         self.dagrun_timeout = to_timedelta("dagrun_timeout", dagrun_timeout)
         self.deadline = to_timedelta("deadline", deadline)
         self.fail_fast = fail_fast or fail_stop
@@ -125,7 +130,8 @@ class DAG:
         self.user_defined_filters = dict(user_defined_filters or {})
         self.jinja_environment_kwargs = dict(jinja_environment_kwargs or {})
         self.render_template_as_native_obj = render_template_as_native_obj
-        self.is_paused_upon_creation, self.auto_register = is_paused_upon_creation, auto_register
+        self.is_paused_upon_creation = _first(is_paused_upon_creation, configured.paused)
+        self.auto_register = auto_register
         self.parent_dag: DAG | None = None
         self.task_dict: dict[str, BaseOperator] = {}
         self.task_group_dict: dict[str, TaskGroup] = {}
@@ -146,8 +152,9 @@ class DAG:
 
     def _take_dates(self, start: Any, end: Any, zone: str | tzinfo | None) -> None:
         start = start or self.default_args.get("start_date")
-        dated = to_pendulum(start, zone or "UTC")
-        self.timezone = to_zone(zone or getattr(start, "tzinfo", None) or _zone_of(dated))
+        dated = to_pendulum(start, zone or self.configured.zone)
+        own = getattr(start, "tzinfo", None) or (dated and dated.tzinfo)
+        self.timezone = to_zone(zone or own or self.configured.zone)
         self.start_date = dated
         self.end_date = to_pendulum(end or self.default_args.get("end_date"), self.timezone)
 
@@ -156,7 +163,8 @@ class DAG:
         if len(given) > 1:
             raise InputError("Give only one of schedule, schedule_interval and timetable.")
         self.schedule = self.schedule_interval = given[0] if given else self.rules.default_schedule
-        self.timetable = to_timetable(self.schedule, self.timezone, self.rules.dating)
+        dating = self.configured.dating(self.rules.dating, self.schedule)
+        self.timetable = to_timetable(self.schedule, self.timezone, dating)
         needed = self.catchup or self.rules.start_date_needed == "with a schedule"
         if given and needed and self.timetable.needs_start_date and self.start_date is None:
             raise InputError(
@@ -296,5 +304,5 @@ class DAG:
         return import_module("nbflow.client.dag_test").run_dag(self, *args, **options)
 
 
-def _zone_of(moment: datetime | None) -> str | tzinfo:
-    return (moment and moment.tzinfo) or "UTC"
+def _first(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)

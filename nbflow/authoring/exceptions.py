@@ -33,9 +33,9 @@ class AirflowTaskTerminated(BaseException):
 class AirflowRescheduleException(AirflowException):
     """Frees the process, and goes on with the same attempt at `reschedule_date`."""
 
-    def __init__(self, reschedule_date: datetime) -> None:
+    def __init__(self, reschedule_date: datetime, reason: str = "") -> None:
         super().__init__(reschedule_date)
-        self.reschedule_date = reschedule_date
+        self.reschedule_date, self.reason = reschedule_date, reason
 
 
 class TaskDeferred(BaseException):

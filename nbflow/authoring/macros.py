@@ -17,7 +17,7 @@ def __getattr__(name: str) -> Any:
         return import_module(name)
     if not name.startswith("_"):
         plugins = import_module("nbflow.airflow.plugins")
-        if found := plugins.added_to("macros", name):
+        if found := plugins.added_to("airflow.macros", name):
             return found
     raise AttributeError(f"There is no macro {name!r}.")
 

@@ -24,6 +24,7 @@ from nbflow.authoring.exceptions import TaskDeferred
 from nbflow.authoring.nodes import Node
 from nbflow.authoring.params import ParamsDict
 from nbflow.authoring.templates import Language, Renderer
+from nbflow.authoring.triggers import BaseTaskEndEvent, StartTriggerArgs
 from nbflow.authoring.xcom_arg import PlainXComArg, XComArg, sources_in
 from nbflow.model.spec import DEFAULT_POOL, RETURN_KEY, TaskSpec
 from nbflow.model.states import TriggerRule
@@ -74,7 +75,7 @@ def defaults_for(operator_class: type, arguments: Mapping[str, Any]) -> dict[str
     if dag is None or group is None:
         return own
     dag.operator_classes.add(operator_class)
-    return dag.default_args | group.default_args | own
+    return dag.configured.task_arguments | dag.default_args | group.default_args | own
 
 
 def _place(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGroup | None]:
@@ -94,6 +95,8 @@ class BaseOperator(Node, metaclass=OperatorType):
     operator_extra_links: Sequence[Any] = ()
     ui_color, ui_fgcolor = "#fff", "#000"
     is_empty = False  # It does nothing, so it needs no process unless it has callbacks.
+    start_from_trigger = False  # It begins by deferring, as `start_trigger_args` says.
+    start_trigger_args: StartTriggerArgs | None = None
     doc = doc_md = doc_rst = doc_json = doc_yaml = ""
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -242,6 +245,8 @@ class BaseOperator(Node, metaclass=OperatorType):
         arguments = next_kwargs or {}
         if next_method == "__fail__":
             raise arguments["error"]
+        if isinstance(event := arguments.get("event"), BaseTaskEndEvent):
+            return event.end_task(context["ti"])
         return getattr(self, next_method)(context, **arguments)
 
     def describe(self, spec: TaskSpec) -> TaskSpec:

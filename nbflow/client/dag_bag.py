@@ -38,7 +38,9 @@ class DagBag:
     def get_dag(self, dag_id: str) -> DAG | None:
         return self.dags.get(dag_id)
 
-    def collect_dags(self, dag_folder: str | os.PathLike[str] | None = None, **ignored: Any) -> None:
+    def collect_dags(
+        self, dag_folder: str | os.PathLike[str] | None = None, **ignored: Any
+    ) -> None:
         folder = Path(dag_folder or self.dag_folder).absolute()
         files = [folder] if folder.is_file() else find_dag_files(folder, bridge.project().settings)
         for path in files:
@@ -49,7 +51,7 @@ class DagBag:
         path = Path(filepath).absolute()
         self.import_errors.pop(str(path), None)
         try:
-            found = import_dags(path)
+            found = import_dags(str(path))
             for dag in found:
                 self.bag_dag(dag)
         except (Exception, SystemExit) as error:

@@ -17,11 +17,12 @@ from nbflow.model.messages import Job, Outcome
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.spec import LoadedFile, PinnedDag
 from nbflow.system.project import Project
-from nbflow.worker.executor import Progress
+from nbflow.worker.executor import Executor, Progress, Report
 from nbflow.worker.executors import local_executor
 from nbflow.worker.loader import Loader
 from nbflow.worker.local import LocalExecutor
 from nbflow.worker.runtime import Runtime
+from nbflow.worker.warm import WarmServers
 
 if TYPE_CHECKING:
     from nbflow.scheduler.driver import Driver
@@ -76,7 +77,11 @@ class Foreground:
             self._loop.call_soon_threadsafe(self._loader.load, path, partial(loaded, future))
         return futures
 
-    def own(self, find_unknown_dag: Callable[[str], object] = lambda dag_id: None) -> str:
+    def own(
+        self,
+        find_unknown_dag: Callable[[str], object] = lambda dag_id: None,
+        make_executor: Callable[[WarmServers, Report], Executor] = local_executor,
+    ) -> str:
         """The owner's id. Runs that tasks trigger get it too.
 
         `find_unknown_dag` may register another DAG before a task uses it.
@@ -88,7 +93,7 @@ class Foreground:
             services = self._supervisor.services
             services.owner, services.find_unknown_dag = self._supervisor.id, find_unknown_dag
             if self._driver is None:
-                driver = Driver(self._supervisor, partial(local_executor, self._servers), "run")
+                driver = Driver(self._supervisor, partial(make_executor, self._servers), "run")
                 driver.on_change = lambda run, tasks: self._news.put((run, tasks))
                 driver.on_turn, driver.on_store_error = self._after_turn, self._store_failed
                 driver.start()

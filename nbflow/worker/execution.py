@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -26,7 +26,6 @@ from nbflow.model.records import AssetEvent, Deferral, TaskDetail
 from nbflow.model.spec import RETURN_KEY, DagSpec
 from nbflow.model.states import TaskState
 from nbflow.store import values
-from nbflow.system.channel import Channel
 from nbflow.worker import callbacks
 from nbflow.worker.failures import describe_failure
 
@@ -43,7 +42,7 @@ def failed(job: Job, error: BaseException) -> Outcome:
 
 
 class Attempt:
-    def __init__(self, spec: DagSpec, dag: DAG, job: Job, channel: Channel) -> None:
+    def __init__(self, spec: DagSpec, dag: DAG, job: Job, send: Callable[[Idle], None]) -> None:
         assert job.task is not None
         self._job, self._record, self._pid = job, job.task, os.getpid()
         self._task: BaseOperator = dag.get_task(job.task.task_id)
@@ -52,7 +51,7 @@ class Attempt:
         self._is_expanded_over = job.task.task_id in spec.options.get("expanded_over", ())
         self._ti.test_mode = job.test_mode
         self._ti.is_supervised = not job.test_mode
-        self._ti.on_idle = lambda: channel.send(Idle(job.id))
+        self._ti.on_idle = lambda: send(Idle(job.id))
         self._detail: dict[str, Any] = {"reschedules": job.task.detail.reschedules}
         scope.context_maker = lambda: self._context
 
@@ -82,7 +81,7 @@ class Attempt:
 
     def _prepare(self) -> None:
         context = self._context
-        os.environ.update(context_environment(context))
+        os.environ.update(self.environment)
         if self._task.params:
             context["params"]  # Checks the run's values against the task's own params.
         if isinstance(self._task, MappedOperator):
@@ -121,6 +120,8 @@ class Attempt:
         try:
             if deferral := self._record.detail.deferral:
                 return self._resume(deferral)
+            if self._task.start_from_trigger and self._task.start_trigger_args:
+                raise self._task.start_trigger_args.deferral()
             return self._task.execute(self._context)
         except SystemExit as exit:
             if exit.code or not self._task.rules.exit_zero_succeeds:
@@ -196,7 +197,7 @@ class Attempt:
         if isinstance(error, raised.AirflowRescheduleException):
             self._detail["reschedules"] += 1
             wake_at = to_utc(error.reschedule_date)
-            return Outcome(job.id, TaskState.UP_FOR_RESCHEDULE, wake_at=wake_at)
+            return Outcome(job.id, TaskState.UP_FOR_RESCHEDULE, error.reason, wake_at=wake_at)
         if isinstance(error, raised.TaskDeferred):
             return self._defer(error)
         outcome = failed(job, error)

@@ -101,7 +101,7 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
     project, path = bridge.project(), loading.path
     airflow.install()
     for folder in map(
-        str, (project.dags, project.root / "plugins", project.root, Path(path).parent)
+        str, (project.dags, project.plugins, project.root, Path(path).parent)
     ):
         if folder not in sys.path:
             sys.path.append(folder)

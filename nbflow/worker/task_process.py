@@ -7,19 +7,23 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from nbflow import airflow
 from nbflow.authoring import bridge
-from nbflow.model.messages import Job, JobKind, Outcome
+from nbflow.authoring.dag import DAG
+from nbflow.model.messages import Idle, Job, JobKind, Outcome
+from nbflow.model.spec import DagSpec
 from nbflow.model.states import TaskState
 from nbflow.system.airflow_options import option
 from nbflow.system.channel import Channel
 from nbflow.system.exits import descendants, kill_group
 from nbflow.worker import callbacks, python_dags
 from nbflow.worker.execution import Attempt, failed
+from nbflow.worker.rehearsal import rehearse
 
 _NEEDED = (
     "graphlib",
@@ -29,6 +33,8 @@ _NEEDED = (
     "nbflow.operators.bash",
     "nbflow.operators.empty",
 )
+_REHEARSALS = 10  # Python rewrites a function's code over its first eight calls.
+_FILE_TYPES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
 def preload(_: object) -> None:
@@ -43,13 +49,17 @@ def preload(_: object) -> None:
     )
     # Its handler for the exit only flushes, which `_wind_up` does far more cheaply.
     atexit.unregister(logging.shutdown)
+    for _round in range(_REHEARSALS):
+        rehearse()
 
 
 def main(channel: Channel) -> None:
+    if not channel.has_message():
+        rehearse()
     job = channel.receive()
     if isinstance(job, Job):
         try:
-            outcome = _do(job, channel)
+            outcome = perform(job, python_dags.pinned_spec(), python_dags.pinned_dag, channel.send)
         except BaseException as error:
             outcome = failed(job, error)
         if outcome.state is TaskState.FAILED:  # A retry must not meet what this attempt started.
@@ -59,19 +69,20 @@ def main(channel: Channel) -> None:
         channel.send(outcome)
 
 
-def _do(job: Job, channel: Channel) -> Outcome:
-    spec = python_dags.pinned_spec()
+def perform(
+    job: Job, spec: DagSpec, get_dag: Callable[[], DAG], send: Callable[[Idle], None]
+) -> Outcome:
     if job.kind is JobKind.ALERT:
         from nbflow.worker.alerts import deliver
 
         return deliver(spec, job)
-    dag = python_dags.pinned_dag()
+    dag = get_dag()
     if job.kind is JobKind.RUN_ENDED:
         callbacks.run_ended(spec, dag, job)
     elif job.kind is JobKind.SLA_MISSED:
         callbacks.sla_missed(spec, dag, job)
     else:
-        attempt = Attempt(spec, dag, job, channel)
+        attempt = Attempt(spec, dag, job, send)
         if job.kind is not JobKind.TASK_DIED:
             return attempt.render() if job.kind is JobKind.RENDER else attempt.run()
         attempt.report_death()
@@ -89,9 +100,6 @@ def _wind_up() -> None:
             _flush(each)
     for each in (sys.stdout, sys.stderr):
         _flush(each)
-
-
-_FILE_TYPES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 
 
 def _flush(file: Any) -> None:

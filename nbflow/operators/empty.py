@@ -1,0 +1,15 @@
+"""A task that only shapes the graph."""
+
+from typing import Any
+
+from nbflow.authoring.context import Context
+from nbflow.authoring.operator import BaseOperator
+
+
+class EmptyOperator(BaseOperator):
+    """Does nothing, and succeeds without a process."""
+
+    is_empty = True
+
+    def execute(self, context: Context) -> Any:
+        return None

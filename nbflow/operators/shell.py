@@ -1,0 +1,75 @@
+"""Running another program from a task."""
+
+import subprocess
+from collections.abc import Container, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from nbflow.authoring.exceptions import AirflowException
+
+
+class SubprocessResult(NamedTuple):
+    exit_code: int
+    output: str  # The last line, from either stream.
+
+
+class SubprocessHook:
+    """Runs a command in the task's process group, and copies its output to the task's log."""
+
+    def __init__(self) -> None:
+        self.sub_process: subprocess.Popen[bytes] | None = None
+
+    def run_command(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        output_encoding: str = "utf-8",
+        cwd: str | Path | None = None,
+    ) -> SubprocessResult:
+        """Without `cwd`, the command runs in an empty temporary folder."""
+        if cwd is not None and not Path(cwd).is_dir():
+            raise AirflowException(f"Can't run a command in {cwd}: there is no such folder.")
+        with ExitStack() as stack:
+            folder = cwd or stack.enter_context(scratch_folder())
+            try:
+                self.sub_process = process = subprocess.Popen(
+                    command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd=folder, env=env
+                )
+            except (FileNotFoundError, PermissionError) as error:
+                raise AirflowException(f"Can't run {command[0]}: {error.strerror}.") from None
+            assert process.stdout is not None
+            line = ""
+            for data in stack.enter_context(process.stdout):
+                line = data.decode(output_encoding, errors="backslashreplace").rstrip()
+                print(line, flush=True)
+            return SubprocessResult(process.wait(), line)
+
+    def send_sigterm(self) -> None:
+        """Lets the command and its children clean up, before the whole task is killed."""
+        import psutil
+
+        if self.sub_process is None or self.sub_process.poll() is not None:
+            return
+        with suppress(psutil.NoSuchProcess):
+            leader = psutil.Process(self.sub_process.pid)
+            for process in [leader, *leader.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    process.terminate()
+
+
+def scratch_folder() -> "TemporaryDirectory[str]":
+    return TemporaryDirectory(prefix="nbflow-", ignore_cleanup_errors=True)
+
+
+def exit_codes(codes: int | Container[int] | None) -> Container[int]:
+    return [codes] if isinstance(codes, int) else codes or ()
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    import signal
+
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
