@@ -34,11 +34,15 @@ class BaseXCom:
 
 
 @cache
-def backend() -> type[BaseXCom] | None:
+def backend_name() -> str:
     name = option(bridge.project().root, "core", "xcom_backend", "")
-    module, _, attribute = name.rpartition(".")
-    if attribute in ("", "BaseXCom", "XCom") and (not name or name.startswith("airflow.")):
+    return "" if name.startswith("airflow.") and name.endswith(".BaseXCom") else name
+
+
+def backend() -> type[BaseXCom] | None:
+    if not (name := backend_name()):
         return None
+    module, _, attribute = name.rpartition(".")
     try:
         found: type[BaseXCom] = getattr(import_module(module), attribute)
     except (ImportError, AttributeError, ValueError) as error:

@@ -41,6 +41,17 @@ class Channel:
             return None
         return decode(line) if line.endswith(b"\n") else None
 
+    def has_message(self) -> bool:
+        """Whether `receive` would return without waiting."""
+        blocking = self.socket.getblocking()
+        self.socket.setblocking(False)
+        try:
+            return bool(self._lines.peek(1))
+        except ConnectionError:
+            return True
+        finally:
+            self.socket.setblocking(blocking)
+
     def close(self) -> None:
         self._lines.close()
         self.socket.close()

@@ -53,6 +53,7 @@ class Attempt:
         self._ti.is_supervised = not job.test_mode
         self._ti.on_idle = lambda: send(Idle(job.id))
         self._detail: dict[str, Any] = {"reschedules": job.task.detail.reschedules}
+        self.environment = context_environment(self._context)
         scope.context_maker = lambda: self._context
 
     def render(self) -> Outcome:

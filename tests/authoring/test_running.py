@@ -51,7 +51,8 @@ def test_airflow_versions_differ(imports, value, exit_state, project):
 
         @dag(schedule=None)
         def d():
-            task(lambda got: repr(got), task_id="show")(task(lambda: ({{1: (2, 3)}},), task_id="a")())
+            value = task(lambda: ({{1: (2, 3)}},), task_id="a")()
+            task(lambda got: repr(got), task_id="show")(value)
             task(lambda: sys.exit(0), task_id="exits")()
             task(lambda ds: len(ds), task_id="dated")()
         d()

@@ -148,5 +148,5 @@ def test_manual_runs_in_each_dialect():
     assert {dialect: run_id_for(dialect, RunType.MANUAL, dated) for dialect in Dialect} == {
         Dialect.NBFLOW: "manual__2024-03-18T09:00:00+00:00",
         Dialect.AIRFLOW_2: "manual__2024-03-15T00:00:00+00:00",
-        Dialect.AIRFLOW_3: "manual__2024-03-18T09:00:00+00:00",
+        Dialect.AIRFLOW_3: "manual__2024-03-15T00:00:00+00:00",
     }

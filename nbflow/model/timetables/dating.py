@@ -28,7 +28,8 @@ def asset_dates(dialect: Dialect, now: datetime, producers: Sequence[RunDates] =
 
 
 def run_id_for(dialect: Dialect, run_type: RunType, dates: RunDates) -> str:
-    moment = dates.logical_date if dialect is Dialect.AIRFLOW_2 else None
+    by_hand_in_3 = dialect is Dialect.AIRFLOW_3 and run_type is RunType.MANUAL
+    moment = dates.logical_date if dialect is Dialect.AIRFLOW_2 or by_hand_in_3 else None
     return f"{run_type.value}__{(moment or dates.run_after).astimezone(UTC).isoformat()}"
 
 
