@@ -3,6 +3,7 @@
 import itertools
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import msgspec
@@ -35,7 +36,7 @@ from nbflow.notebook.running import NotebookRun
 from nbflow.system.channel import Channel
 from nbflow.worker.notebook_sources import source_of
 
-AUTOSAVE_SECONDS = 10
+AUTOSAVE_SECONDS = 2.0
 
 
 def preload(_: Json) -> None:
@@ -181,10 +182,14 @@ class Host:
         return Outcome(job.id, TaskState.SUCCESS)
 
     def _autosave(self, run: NotebookRun) -> None:
-        while not self._closed.wait(AUTOSAVE_SECONDS):
+        pause = AUTOSAVE_SECONDS
+        while not self._closed.wait(pause):
             if not run.executed.is_saved:
+                began = time.thread_time()
                 with suppress(OSError):  # A task reports a full disk, when it next records.
                     run.save()
+                # Saving gets a fiftieth of the time at most, however large the notebook is.
+                pause = max(AUTOSAVE_SECONDS, 50 * (time.thread_time() - began))
 
     def _send(self, message: Message) -> None:
         with suppress(OSError):  # `main` sees that the supervisor has gone.

@@ -81,7 +81,7 @@ def test_papermill_operator_injects_at_the_top_and_keeps_a_failed_notebook(proje
                     task_id=name,
                     input_nb="n.ipynb",
                     output_nb=f"out/{name}-{{{{ ds }}}}.ipynb",
-                    parameters={"day": "{{ ds }}", "pair": (1, 2), "status": status, "pause": pause},
+                    parameters=dict(day="{{ ds }}", pair=(1, 2), status=status, pause=pause),
                     execution_timeout=3 if pause else None,
                 )
     """

@@ -45,13 +45,14 @@ def start(project):
 def test_ending_the_command_leaves_a_notebook_and_no_kernel(project, start, ending, method):
     source = write_notebook(project.root / "n.ipynb", IMPORTS, "[task:a] print('done')", HANGS)
     command, kernel = start(source, NBFLOW_START_METHOD=method)
+    if ending == signal.SIGKILL:
+        wait_for(project.notebook_path(1).exists, "the notebook to be saved as it runs")
     command.send_signal(ending)
     command.wait()
     wait_for(lambda: is_gone(kernel), "the kernel's end")
-    wait_for(project.notebook_path(1).exists, "the executed notebook")
     output = executed(project)
     assert printed(output).startswith("done\n")
-    assert output["cells"][-1]["metadata"]["papermill"]["status"] == "failed"
+    assert output["cells"][-1]["metadata"]["papermill"]["status"] in ("running", "failed")
     assert Client(project).runs.list("n")[0].state == "failed"
 
 

@@ -1,4 +1,4 @@
-"""Notebooks in real kernels, through the real command. One run checks many things, to stay quick."""
+"""Notebooks in real kernels, through the real command. To stay quick, a run checks many things."""
 
 import json
 import os
@@ -93,7 +93,8 @@ def test_each_way_to_fail_says_why_and_leaves_the_notebook(project):
         f"[task:exits, {always}] sys.exit(1)",
         f"[task:script, {always}] %%bash\nfalse",
         f"""[task:hangs, timeout:0.5, {always}]
-        print(subprocess.Popen(["sleep", "999"], start_new_session=True).pid, file=open("pid", "w"), flush=True)
+        child = subprocess.Popen(["sleep", "999"], start_new_session=True)
+        print(child.pid, file=open("pid", "w"), flush=True)
         try:
             time.sleep(999)
         except KeyboardInterrupt:
@@ -195,7 +196,8 @@ def test_a_schedules_templates_are_rendered_and_its_secret_is_written_nowhere(pr
         "from datetime import date\nimport nbflow",
         "[parameters] key = ''\nday = date.today()\nnote = ''",
         "[task:a] facts = [len(key), day.year, note]\nprint('shown')  # a remark",
-        "[task:b] url = 'x?' + key\nprint(url, nbflow.Variable.get('db_password'))\nraise OSError(url)",
+        "[task:b] url = 'x?' + key\nprint(url, nbflow.Variable.get('db_password'))",
+        "raise OSError(url)",
     )
     schedule = """
         notebook = "../n.ipynb"
