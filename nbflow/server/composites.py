@@ -50,10 +50,6 @@ def run_notebook(site: Site, notebook: Path) -> RunView:
     return site.client.runs.trigger(notebook)
 
 
-def trigger(site: Site, dag_id: str, **options: Any) -> RunView:
-    return site.client.runs.trigger(dag_id, **options)
-
-
 def create_example(site: Site) -> Path:
     return site.client.create_example()
 
@@ -61,10 +57,6 @@ def create_example(site: Site) -> Path:
 def preview_schedule(site: Site, schedule: str, timezone: str) -> dict[str, Any]:
     runs = site.client.schedules.preview(schedule, timezone)
     return {"words": describe(Schedule(parse_ticks(schedule), timezone=timezone)), "runs": runs}
-
-
-def remove_schedule(site: Site, dag_id: str) -> str:
-    return site.client.schedules.remove(dag_id)
 
 
 def follow_rename(site: Site, old: str, new: str) -> None:

@@ -50,7 +50,7 @@ OPERATIONS = {
     "runs.log": Operation(VIEWER, _RUN),
     "runs.notebook": Operation(VIEWER, _EXECUTED, composites.executed_notebook),
     "runs.report": Operation(VIEWER, f"{_EXECUTED} code?"),
-    "runs.trigger": Operation(USER, "dag_id params? conf? date?", composites.trigger, True),
+    "runs.trigger": Operation(USER, "dag_id params? conf? date?", starts_work=True),
     "runs.backfill": Operation(USER, "dag_id start end rerun? preview?", starts_work=True),
     "runs.cancel": Operation(USER, _RUN),
     "runs.resume": Operation(USER, _RUN, starts_work=True),
@@ -73,7 +73,7 @@ OPERATIONS = {
     "schedules.list": Operation(ADMIN, "notebook"),
     "schedules.preview": Operation(VIEWER, "schedule timezone", composites.preview_schedule),
     "schedules.save": Operation(ADMIN, "notebook schedule timezone dag_id? params? settings?"),
-    "schedules.remove": Operation(ADMIN, "dag_id", composites.remove_schedule),
+    "schedules.remove": Operation(ADMIN, "dag_id"),
     "schedules.follow_rename": Operation(ADMIN, "old new", composites.follow_rename),
     "scheduler.status": Operation(VIEWER),
     "scheduler.start": Operation(ADMIN),
@@ -122,7 +122,9 @@ def call(site: Site, role: Role, name: str, body: bytes) -> bytes:
     if operation.function:
         result = operation.function(site, **given)
     else:
-        result = attrgetter(name)(site.client)(**given)
+        # The client's name for its first parameter often covers more than a view may pass.
+        first = [given.pop(key) for key in operation.arguments.split()[:1]]
+        result = attrgetter(name)(site.client)(*first, **given)
     if operation.starts_work and not given.get("preview"):
         site.client.scheduler.drive_queued()
     return msgspec.json.encode(result, enc_hook=str)

@@ -1,8 +1,8 @@
-import type { Json, Run } from '../api/types';
+import type { DagSummary, Json, Run } from '../api/types';
 
 const formats = new Map<string | undefined, Intl.DateTimeFormat>();
 
-/** Such as `Mon, Jan 4, 08:00`, in the browser's zone unless another is given. */
+/** Such as `Mon 4 Jan, 08:00`, in the browser's zone unless another is given. */
 export function moment(iso: string | null | undefined, timeZone?: string): string {
   if (!iso) return '';
   const date = new Date(iso);
@@ -39,8 +39,19 @@ export function browserZone(): string {
   return Intl.DateTimeFormat().resolvedOptions().timeZone;
 }
 
-export function runDate(run: Run): string {
-  return moment(run.logical_date ?? run.run_after);
+/** A date on a DAG's own calendar, where its schedule and `ds` are. Names a zone that is foreign. */
+export function dated(iso: string | null | undefined, zone: string): string {
+  const text = moment(iso, zone);
+  return text === moment(iso) ? text : `${text} ${zone.split('/').at(-1)!.replaceAll('_', ' ')}`;
+}
+
+export function runDate(run: Run, zone: string): string {
+  return dated(run.logical_date ?? run.run_after, zone);
+}
+
+/** Where the server reads a date that is typed without a zone. */
+export function typingZone(dag: DagSummary): string {
+  return dag.dialect === 'nbflow' ? dag.timezone : 'UTC';
 }
 
 export function secondsOf(

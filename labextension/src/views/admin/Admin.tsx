@@ -15,9 +15,9 @@ export function Admin() {
   const Page = PAGES[name];
   return (
     <div class="nbf-main nbf-admin">
-      <Tabs
+      <Tabs<Name>
         label="Admin"
-        tabs={names.map((each): [Name, string] => [each, each])}
+        tabs={names.map(each => [each, each])}
         value={name}
         onChange={setName}
       />

@@ -1,5 +1,5 @@
 import type { BackfillStep, DagSummary } from '../../api/types';
-import { counted, moment } from '../format';
+import { counted, moment, typingZone } from '../format';
 import { useForm, useQuery, useSettled } from '../hooks';
 import { useHost } from '../host';
 import { Dialog, type Closable } from '../parts/Dialog';
@@ -33,7 +33,13 @@ export function BackfillDialog({ dag, onClose }: Closable & { dag: DagSummary })
       onClose={onClose}
     >
       <div class="nbf-columns">
-        <Input label="From" type="date" required hint={`In ${timezone}`} {...bind('start')} />
+        <Input
+          label="From"
+          type="date"
+          required
+          hint={`In ${typingZone(dag)}`}
+          {...bind('start')}
+        />
         <Input label="Through" type="date" required {...bind('end')} />
       </div>
       <Choice label="Dates that have a run already" options={RERUNS} {...bind('rerun')} />

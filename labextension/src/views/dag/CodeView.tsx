@@ -1,6 +1,5 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Run } from '../../api/types';
-import { runDate } from '../format';
 import { useQuery } from '../hooks';
 import { useHost } from '../host';
 import { Pending } from '../parts/Notices';
@@ -19,7 +18,7 @@ export function CodeView({ dag_id, run }: { dag_id: string; run: Run | null }) {
     <div class="nbf-page" key={version} tabIndex={0}>
       <p class="nbf-faint">
         {file}
-        {run && `, as the run of ${runDate(run)} saw it`}
+        {run && ', as this run saw it'}
       </p>
       {kind === 'python' ? (
         <Source text={text} />

@@ -67,7 +67,14 @@ export function DagView({ place: given }: { place: Place }) {
     <div class="nbf-dag">
       <Header dag={dag} onRun={({ run_id }) => go({ run_id, task_id: undefined })} />
       {(dag.summary.in_folder || run?.state === 'queued') && <SchedulerNotice />}
-      {run && <RunBar run={run} value={run_id} onChange={run_id => go({ run_id })} />}
+      {run && (
+        <RunBar
+          run={run}
+          zone={dag.summary.timezone}
+          value={run_id}
+          onChange={run_id => go({ run_id })}
+        />
+      )}
       <div class="nbf-panes">
         <div class="nbf-main">
           <Tabs
@@ -132,6 +139,7 @@ function Body({
     );
   return (
     <GridView
+      zone={dag.summary.timezone}
       dag_id={dag_id}
       run_id={run.run_id}
       task_id={task_id}

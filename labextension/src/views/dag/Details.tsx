@@ -1,5 +1,5 @@
 import type { DagDetail, Run, RunDates } from '../../api/types';
-import { asText, moment } from '../format';
+import { asText, dated, moment } from '../format';
 import { useAction, useQuery } from '../hooks';
 import { useHost, useRole } from '../host';
 import { DeleteButton } from '../parts/DialogButton';
@@ -27,9 +27,9 @@ export function Details({
     runs
       .map(
         ({ run_after, logical_date }) =>
-          moment(run_after, timezone) +
+          dated(run_after, timezone) +
           (logical_date && logical_date !== run_after
-            ? `, dated ${moment(logical_date, timezone)}`
+            ? `, dated ${dated(logical_date, timezone)}`
             : '')
       )
       .join('\n');
@@ -42,10 +42,11 @@ export function Details({
             facts={[
               ['Id', run.run_id],
               ['Reason', run.reason],
-              ['Logical date', moment(run.logical_date)],
+              ['Logical date', dated(run.logical_date, timezone)],
               [
                 'Data interval',
-                run.interval_start && `${moment(run.interval_start)} to ${moment(run.interval_end)}`
+                run.interval_start &&
+                  `${dated(run.interval_start, timezone)} to ${dated(run.interval_end, timezone)}`
               ],
               ['Started', moment(run.started_at)],
               ['Ended', moment(run.ended_at)],

@@ -17,6 +17,7 @@ const STEPS: Record<string, [number, number]> = {
 };
 
 interface Selection {
+  zone: string;
   run_id: string;
   task_id?: string;
   onSelect(run_id: string, task_id?: string): void;
@@ -52,7 +53,7 @@ export function GridView({ dag_id, ...selection }: Selection & { dag_id: string 
   );
 }
 
-function Cells({ grid, run_id, task_id, onSelect }: Selection & { grid: Grid }) {
+function Cells({ grid, zone, run_id, task_id, onSelect }: Selection & { grid: Grid }) {
   const scroller = useRef<HTMLDivElement>(null);
   const [first, last] = useRowsInSight(scroller, ROW);
   const { isFolded, toggle } = useFolding(grid.rows.length);
@@ -98,7 +99,12 @@ function Cells({ grid, run_id, task_id, onSelect }: Selection & { grid: Grid }) 
       tabIndex={0}
       onKeyDown={step}
     >
-      <RunHeads runs={grid.runs} column={column} onSelect={id => onSelect(id, task_id)} />
+      <RunHeads
+        zone={zone}
+        runs={grid.runs}
+        column={column}
+        onSelect={id => onSelect(id, task_id)}
+      />
       <div style={{ height: rows.length * ROW, paddingTop: first * ROW }}>
         {rows.slice(first, last).map(row => (
           <div
@@ -146,15 +152,17 @@ function Cells({ grid, run_id, task_id, onSelect }: Selection & { grid: Grid }) 
   );
 }
 
-function RunHeads({
-  runs,
-  column,
-  onSelect
-}: {
+interface HeadsProps {
   runs: Run[];
+  zone: string;
   column: number;
   onSelect(run_id: string): void;
-}) {
+}
+
+function RunHeads({ runs, zone, column, onSelect }: HeadsProps) {
+  const dates = runs.map(run => /(\d+ \w+).*, (\d\d:\d\d)/.exec(runDate(run, zone))!);
+  const sameTime = dates.every(([, , time]) => time === dates[0][2]);
+  const labels = dates.map(([, day, time]) => (sameTime ? day : `${day} ${time}`));
   const now = useNow(runs.some(run => isActive(run.state)));
   const longest = Math.max(0.001, ...runs.map(run => secondsOf(run, now)));
   return (
@@ -168,13 +176,11 @@ function RunHeads({
           role="columnheader"
           data-state={run.state}
           aria-selected={index === column}
-          title={`${runDate(run)}\n${run.run_id}\n${run.state}, ${duration(secondsOf(run, now))}`}
+          title={`${runDate(run, zone)}\n${run.run_id}\n${run.state}, ${duration(secondsOf(run, now))}`}
           onClick={() => onSelect(run.run_id)}
         >
           {(runs.length - 1 - index) % 6 === 0 && (index >= 4 || runs.length < 5) && (
-            <small data-short={index < 4}>
-              {runDate(run).replace(/^\w+ |(?<=:\d\d):\d\d$/g, '')}
-            </small>
+            <small data-short={index < 4}>{labels[index]}</small>
           )}
           <b style={{ height: 2 + (42 * secondsOf(run, now)) / longest }} />
           <Sign state={run.state} />

@@ -8,7 +8,12 @@ import { State } from '../parts/State';
 import { isActive } from '../states';
 
 /** `value` is the chosen run's id, or nothing to follow the latest. */
-export function RunBar({ run, value, onChange }: Bound<string | undefined> & { run: Run }) {
+export function RunBar({
+  run,
+  zone,
+  value,
+  onChange
+}: Bound<string | undefined> & { run: Run; zone: string }) {
   const { transport } = useHost();
   const action = useAction();
   const mayAct = useRole('user');
@@ -18,7 +23,7 @@ export function RunBar({ run, value, onChange }: Bound<string | undefined> & { r
   const listed = recent.some(each => each.run_id === run_id) ? recent : [...recent, run];
   const options = listed.map((each): [string, string] => [
     each.run_id,
-    `${runDate(each)} · ${each.run_type.replace('_', ' ')} · ${each.state}`
+    `${runDate(each, zone)} · ${each.run_type.replace('_', ' ')} · ${each.state}`
   ]);
   const act = (method: 'runs.cancel' | 'runs.resume') => () =>
     action.run(() => transport.call(method, { dag_id, run_id }));
@@ -28,7 +33,7 @@ export function RunBar({ run, value, onChange }: Bound<string | undefined> & { r
         <Select
           aria-label="Run"
           value={value ?? ''}
-          options={[['', `Latest run${value ? '' : ` · ${runDate(run)}`}`], ...options]}
+          options={[['', `Latest run${value ? '' : ` · ${runDate(run, zone)}`}`], ...options]}
           onChange={id => onChange(id || undefined)}
         />
         <State state={run.state} />

@@ -1,4 +1,5 @@
 import type { DagDetail, Run } from '../../api/types';
+import { typingZone } from '../format';
 import { useForm } from '../hooks';
 import { useHost } from '../host';
 import { Dialog, type Closable } from '../parts/Dialog';
@@ -11,7 +12,7 @@ export function TriggerDialog({
   onClose
 }: Closable & { dag: DagDetail; onRun(run: Run): void }) {
   const { transport } = useHost();
-  const { dag_id, kind, timezone } = dag.summary;
+  const { dag_id, kind } = dag.summary;
   const [form, bind] = useForm({ params: {} as Overrides, date: '', conf: '' });
   const trigger = async () => {
     const { params, date, conf } = form;
@@ -36,7 +37,7 @@ export function TriggerDialog({
       <Input
         label="Date of the run"
         type="datetime-local"
-        hint={`In ${timezone}. Leave it empty for now.`}
+        hint={`In ${typingZone(dag.summary)}. Empty means now.`}
         {...bind('date')}
       />
       {kind === 'python' && (

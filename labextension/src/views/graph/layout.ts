@@ -34,7 +34,7 @@ const PADDING = 12;
 const NODE_HEIGHT = 44;
 
 type Item = Branch<GraphNode>;
-type Route = { from: Item; to: Item; labels: Set<string>; bends: Point[] };
+type Route = { from: Item; to: Item; labels: Set<string>; bends: Point[]; labelled: number };
 /** The links among one group's members, each with the routes that follow it. */
 type Links = Map<string, { from: Item; to: Item; routes: Route[] }>;
 
@@ -51,6 +51,15 @@ export function layOut(
   const isOpen = (item: Item) => !!item.group && !isFolded(item.id);
   const { routes, linksIn } = findRoutes(top, edges, isOpen);
   const boxes = new Map<string, Box>();
+
+  // Within an open group a line goes straight, and only bends once it is outside.
+  const border = (group: Item, task: Item, far: number): Point[] => {
+    if (group === task) return [];
+    const [outer, inner] = [group, task].map(each =>
+      toExtent(sideOf(boxes.get(each.id)!, far, downward))
+    );
+    return [toPoint({ along: outer.along, across: inner.across })];
+  };
 
   /** Returns the size of `items`, and the function that puts them at an origin. */
   const arrange = (items: Item[], holder: string): Size & { put(origin: Point): void } => {
@@ -80,7 +89,14 @@ export function layOut(
         });
       });
       links.forEach((link, index) =>
-        link.routes.forEach(route => (route.bends = layered.routes[index].map(at)))
+        link.routes.forEach(route => {
+          route.bends = [
+            ...border(link.from, route.from, 1),
+            ...layered.routes[index].map(at),
+            ...border(link.to, route.to, 0)
+          ];
+          route.labelled = link.from === route.from ? 0 : 1;
+        })
       );
     };
     const { x, y } = toPoint(layered.size);
@@ -112,7 +128,7 @@ function findRoutes(top: Item[], edges: Edge[], isOpen: (item: Item) => boolean)
     if (!up || !down || depth < 0) continue;
     const [from, to] = [up.at(-1)!, down.at(-1)!];
     const route = ensure(routes, pair(from, to), () => {
-      const made: Route = { from, to, labels: new Set(), bends: [] };
+      const made: Route = { from, to, labels: new Set(), bends: [], labelled: 0 };
       const links = ensure(linksIn, up[depth - 1]?.id ?? '', (): Links => new Map());
       ensure(links, pair(up[depth], down[depth]), () => ({
         from: up[depth],
@@ -149,16 +165,16 @@ function labelRoom(route: Route, downward: boolean): number {
   return downward ? 56 : 40 + 6.6 * shortened(labelOf(route), LONGEST_LABEL).length;
 }
 
+/** The middle of the side where lines enter (0) or leave (1). */
+function sideOf({ x, y, width, height }: Box, far: number, downward: boolean): Point {
+  return downward
+    ? { x: x + width / 2, y: y + height * far }
+    : { x: x + width * far, y: y + height / 2 };
+}
+
 function lineOf(route: Route, boxes: Map<string, Box>, downward: boolean): Line {
-  const side = ({ x, y, width, height }: Box, far: number): Point =>
-    downward
-      ? { x: x + width / 2, y: y + height * far }
-      : { x: x + width * far, y: y + height / 2 };
-  const points = [
-    side(boxes.get(route.from.id)!, 1),
-    ...route.bends,
-    side(boxes.get(route.to.id)!, 0)
-  ];
+  const side = (item: Item, far: number) => sideOf(boxes.get(item.id)!, far, downward);
+  const points = [side(route.from, 1), ...route.bends, side(route.to, 0)];
   const halfway = (a: Point, b: Point) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
   const curves = points.slice(1).map((to, index) => {
     const from = points[index];
@@ -169,5 +185,10 @@ function lineOf(route: Route, boxes: Map<string, Box>, downward: boolean): Line 
   const path = `M${points[0].x} ${points[0].y}${curves.join('')}`;
   const tip = points.at(-1)!;
   const arrow = `M${tip.x} ${tip.y}${downward ? 'l-4 -7h8z' : 'l-7 -4v8z'}`;
-  return { path, arrow, label: labelOf(route), middle: halfway(points[0], points[1]) };
+  return {
+    path,
+    arrow,
+    label: labelOf(route),
+    middle: halfway(points[route.labelled], points[route.labelled + 1])
+  };
 }

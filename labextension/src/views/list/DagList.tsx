@@ -80,7 +80,9 @@ function LoadErrors({ errors }: { errors: LoadError[] }) {
             ) : (
               <strong>{name}</strong>
             )}
-            <pre>{message}</pre>
+            <p title={message}>
+              {message.split('\nTraceback')[0].replace(/^(line|Cell) \d+: /, '')}
+            </p>
           </div>
         );
       })}
@@ -161,8 +163,8 @@ function Dag({ dag, onTag }: { dag: DagSummary; onTag(tag: string): void }) {
           <button
             key={run.id}
             class="nbf-link"
-            title={`${runDate(run)}: ${run.state}\n${run.reason}`}
-            aria-label={`Run of ${runDate(run)}: ${run.state}`}
+            title={`${runDate(run, dag.timezone)}: ${run.state}\n${run.reason}`}
+            aria-label={`Run of ${runDate(run, dag.timezone)}: ${run.state}`}
             onClick={() => open(run)}
           >
             <Sign state={run.state} />

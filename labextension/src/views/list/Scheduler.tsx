@@ -20,7 +20,7 @@ export function SchedulerBar() {
       <span class="nbf-grow" role="status" title={status.project}>
         Scheduler {running ? 'running' : 'stopped'}
         <small class="nbf-faint">
-          {running ? work || `In ${status.project.split('/').at(-1)}` : "Schedules don't fire."}
+          {running ? work || `${status.project.split('/').at(-1)}/` : "Schedules don't fire."}
         </small>
       </span>
     </Switchboard>
