@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from nbflow.authoring import bridge
 from nbflow.authoring.dialects import Rules
+from nbflow.authoring.exceptions import XComNotFound
 from nbflow.model.errors import InputError
 from nbflow.model.limits import NESTING
-from nbflow.model.records import RunRecord, StoredValue, TaskRecord, XComRecord
+from nbflow.model.records import UNMAPPED, RunRecord, StoredValue, TaskRecord, XComRecord
 from nbflow.model.services import XComQuery
 from nbflow.store import values
 from nbflow.system.airflow_options import option
@@ -57,6 +59,7 @@ class XComs:
         self._run, self._task, self._rules = run, task, rules
         # While set, pushes wait here, to be recorded with the attempt's outcome or not at all.
         self.held: dict[str, StoredValue] | None = None
+        self.given: tuple[XComRecord, ...] = ()  # Those that came with the job.
 
     def push(self, key: str, value: Any) -> None:
         if not isinstance(key, str):
@@ -84,8 +87,22 @@ class XComs:
         return found
 
     def values(self, task_id: str, key: str, map_index: int | None) -> list[Any]:
+        for each in self.given:
+            if (each.task_id, each.key, each.map_index) == (task_id, key, map_index):
+                return [self.load(each)]
         indexes = None if map_index is None else (map_index,)
         return list(map(self.load, self.find(XComQuery((self._run.id,), (task_id,), indexes, key))))
+
+    def item(self, task_id: str, key: str, index: int) -> Any:
+        """One item of an unmapped task's list or dict, if possible without fetching the rest."""
+        only = None if backend_name() else index
+        query = XComQuery((self._run.id,), (task_id,), (UNMAPPED,), key, item=only)
+        for record in self.find(query):
+            value = self.load(record)
+            if record.value.length is None:
+                return value
+            return list(value.items())[index] if isinstance(value, Mapping) else value[index]
+        raise XComNotFound(f"The XCom {key!r} of {task_id!r} is gone. Clear that task.")
 
     def nth(self, task_id: str, key: str, position: int) -> Any:
         return self.load(self.find(XComQuery((self._run.id,), (task_id,), None, key, position))[0])

@@ -8,7 +8,14 @@ from datetime import datetime
 from enum import StrEnum
 
 from nbflow.model.base import Json, Record
-from nbflow.model.records import AssetEvent, RunRecord, StoredValue, TaskDetail, TaskRecord
+from nbflow.model.records import (
+    AssetEvent,
+    RunRecord,
+    StoredValue,
+    TaskDetail,
+    TaskRecord,
+    XComRecord,
+)
 from nbflow.model.spec import PinnedDag
 from nbflow.model.states import TaskState
 
@@ -39,6 +46,7 @@ class Job(Record, tag=True):
     reason: str = ""
     states: dict[str, TaskState] = {}  # For a notebook's jobs: the state of each of its tasks.
     test_mode: bool = False
+    inputs: tuple[XComRecord, ...] = ()  # Some XComs that it may read, to save asking for them.
 
 
 class Stop(Record, tag=True):

@@ -7,9 +7,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from nbflow.model.messages import Idle, Job, JobKind, Waiting
-from nbflow.model.records import AssetEvent, RunRecord, TaskKey, TaskRecord, XComRecord
+from nbflow.model.records import UNMAPPED, AssetEvent, RunRecord, TaskKey, TaskRecord, XComRecord
 from nbflow.model.services import XComQuery
-from nbflow.model.spec import PinnedDag
+from nbflow.model.spec import RETURN_KEY, PinnedDag
 from nbflow.model.states import FINISHED_STATES, RunState, TaskState
 from nbflow.scheduler.admission import WAITS_FOR_PAST
 from nbflow.scheduler.facts import StoreFacts
@@ -72,6 +72,7 @@ class DrivenRun:
             return False
         self.is_open, self._effects, self._before = True, effects, self.jobs.copy()
         self._events: dict[TaskKey, tuple[AssetEvent, ...]] = {}
+        self._returned: dict[str, XComRecord] = {}  # By unmapped tasks, in this turn.
         self._raised = False
         if self.rules and self.stored:
             if revision == self.stored.revision:
@@ -103,6 +104,8 @@ class DrivenRun:
         if rules and task and counts:
             pushed = [XComRecord(self.id, *task.key, *each, now) for each in report.xcoms.items()]
             xcoms.put(self._facts.db, pushed)
+            if task.map_index == UNMAPPED:
+                self._returned |= {task.task_id: each for each in pushed if each.key == RETURN_KEY}
             self._events[task.key] = report.asset_events
             rules.report(task, report, now)
         elif (
@@ -329,8 +332,11 @@ class DrivenRun:
         will_retry: bool = False,
     ) -> Job:
         assert self.rules
-        states = self._notebook_states(self.rules, task) if task else {}
-        job = Job(next(_job_ids), kind, run or self.rules.run, task, will_retry, reason, states)
+        job = Job(next(_job_ids), kind, run or self.rules.run, task, will_retry, reason)
+        if task:
+            upstream = self.graph.tasks[task.task_id].upstream
+            inputs = tuple(each for name, each in self._returned.items() if name in upstream)
+            job = replace(job, states=self._notebook_states(self.rules, task), inputs=inputs)
         self.jobs.live[job.id] = job
         if task and kind in _TASK_JOBS:
             self.jobs.by_task[task.key] = job.id

@@ -57,7 +57,7 @@ class Project:
             return (self.root / named).resolve()
         return own
 
-    @property
+    @cached_property
     def state(self) -> Path:
         return self.scratch or self.root / STATE_FOLDER
 
@@ -89,7 +89,7 @@ class Project:
         return self.state / "runs" / str(run)
 
     def log_path(self, run: int, task_id: str, map_index: int, try_number: int) -> Path:
-        return self.run_folder(run) / "logs" / f"{file_name(task_id, map_index)}.{try_number}.log"
+        return self.state / f"runs/{run}/logs/{file_name(task_id, map_index)}.{try_number}.log"
 
     def run_log_path(self, run: int) -> Path:
         """What callbacks, alerts and the DAG file's own top level wrote."""

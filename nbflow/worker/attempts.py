@@ -43,9 +43,10 @@ class Attempt:
     @cached_property
     def log(self) -> Log:
         project, run, task = self._supervisor.project, self.job.run.id, self.job.task
-        path = project.run_log_path(run)
         if task and self.job.kind in _TASK_JOBS:
             path = project.log_path(run, task.task_id, task.map_index, task.try_number)
+        else:
+            path = project.run_log_path(run)
         return Log(path, self._supervisor.services.masker)
 
     def write(self, text: str) -> None:

@@ -49,7 +49,7 @@ class Attempt:
         self._context = build_context(spec, job.run, job.task, dag)
         self._ti: TaskInstance = self._context["ti"]
         self._is_expanded_over = job.task.task_id in spec.options.get("expanded_over", ())
-        self._ti.test_mode = job.test_mode
+        self._ti.test_mode, self._ti.xcoms.given = job.test_mode, job.inputs
         self._ti.is_supervised = not job.test_mode
         self._ti.on_idle = lambda: send(Idle(job.id))
         self._detail: dict[str, Any] = {"reschedules": job.task.detail.reschedules}

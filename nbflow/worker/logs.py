@@ -44,9 +44,14 @@ class Log:
     def _put(self, content: bytes) -> None:
         if content:
             with suppress(OSError):
-                if self._file is None:
-                    # Not `parents`: a project that was moved or deleted must not be made again.
-                    for folder in reversed(self._path.parents[:3]):
-                        folder.mkdir(exist_ok=True)
-                    self._file = self._path.open("ab", buffering=0)
+                self._file = self._file or self._open()
                 self._file.write(content)
+
+    def _open(self) -> BinaryIO:
+        try:
+            return open(self._path, "ab", buffering=0)
+        except FileNotFoundError:
+            # Not `parents`: a project that was moved or deleted must not be made again.
+            for folder in reversed(self._path.parents[:3]):
+                folder.mkdir(exist_ok=True)
+            return open(self._path, "ab", buffering=0)
