@@ -104,8 +104,9 @@ class DrivenRun:
         if rules and task and counts:
             pushed = [XComRecord(self.id, *task.key, *each, now) for each in report.xcoms.items()]
             xcoms.put(self._facts.db, pushed)
-            if task.map_index == UNMAPPED:
-                self._returned |= {task.task_id: each for each in pushed if each.key == RETURN_KEY}
+            for each in pushed:
+                if (each.key, each.map_index) == (RETURN_KEY, UNMAPPED):
+                    self._returned[each.task_id] = each
             self._events[task.key] = report.asset_events
             rules.report(task, report, now)
         elif (
