@@ -17,6 +17,7 @@ from nbflow.authoring.instances import DagRun, TaskInstance
 from nbflow.authoring.params import NOTSET, Param, ParamsDict
 from nbflow.authoring.variable import Variable
 from nbflow.model.base import utcnow
+from nbflow.model.params import from_json, kind_of
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.schedule import Schedule
 from nbflow.model.spec import DagSpec
@@ -24,14 +25,18 @@ from nbflow.model.states import RunState, RunType
 
 Maker = Callable[["Context"], Any]
 
+_JSON_KINDS = ("any", "bool", "dict", "float", "int", "list", "str")
+
 
 class Context(MutableMapping[str, Any]):
-    def __init__(self, ti: TaskInstance | None = None, /, **given: Any) -> None:
-        self._values: dict[str, Any] = {"ti": ti, "task_instance": ti} if ti else {}
-        self._values.update(given)
+    def __init__(self, source: TaskInstance | Mapping[str, Any] | None = None, /, **given: Any):
+        self._values: dict[str, Any] = given
         self._makers: Mapping[str, Maker] = {}
-        if ti:
-            run = ti.dag_run
+        if not isinstance(source, TaskInstance):
+            self._values.update(source or {})
+        else:
+            self._values.update(ti=source, task_instance=source)
+            run = source.dag_run
             self._makers = _MAKERS[run.record.logical_date is not None, run.rules.legacy_context]
 
     def __getitem__(self, name: str) -> Any:
@@ -114,7 +119,13 @@ def _params(context: Context) -> dict[str, Any]:
     params.update(conf)
     own = getattr(context["task"], "params", ())
     ParamsDict({name: params.get_param(name) for name in own}).validate()
-    return params.dump()
+    resolved = params.dump()
+    for name in conf.keys() & context.declared_params:
+        # Conf is JSON, so a date or a path arrives as text.
+        kind = kind_of(context.declared_params[name].value)
+        if kind not in _JSON_KINDS and context["dag_run"].rules.params_keep_types:
+            resolved[name] = from_json(conf[name], kind)
+    return resolved
 
 
 def _formatted(name: str, style: str) -> Maker:

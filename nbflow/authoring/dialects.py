@@ -27,6 +27,8 @@ class Rules:
     xcom_inner_tuples_become_lists: bool
     exit_zero_succeeds: bool
     has_sla: bool
+    params_keep_types: bool  # An override takes its default's type, such as a date.
+    tidies_plain_text: bool  # Text with no template in it loses a last newline, as in Jinja.
     skipping_keeps_result: bool  # A branch that skips tasks still pushes what it returned.
 
 
@@ -47,9 +49,18 @@ _NBFLOW = Rules(
     xcom_inner_tuples_become_lists=False,
     exit_zero_succeeds=True,
     has_sla=True,
+    params_keep_types=True,
+    tidies_plain_text=False,
     skipping_keeps_result=True,
 )
-_AIRFLOW = replace(_NBFLOW, default_owner="airflow", dates_in_utc=True, xcom_keys_become_text=True)
+_AIRFLOW = replace(
+    _NBFLOW,
+    default_owner="airflow",
+    params_keep_types=False,
+    tidies_plain_text=True,
+    dates_in_utc=True,
+    xcom_keys_become_text=True,
+)
 _AIRFLOW_2 = replace(
     _AIRFLOW,
     dialect=Dialect.AIRFLOW_2,

@@ -93,6 +93,7 @@ class Renderer:
         self._templating = dag.templating if dag else _without_dag
         self._extensions = tuple(task.template_ext) if task else ()
         self._own_syntax = bool(environment or (dag and dag.jinja_environment_kwargs))
+        self._tidies = bool(dag and dag.rules.tidies_plain_text)
         self._native = _is_native(task) if task and dag else native
         self._seen: set[int] = {id(task)}
         self._built = False
@@ -162,8 +163,9 @@ class Renderer:
             held, text = text, self._trigger_values.mark_within(text)
             is_file = is_file and text == held
         watched = bool(language and self._trigger_values)
-        result: Any = text.removesuffix("\n")  # As Jinja would.
-        if is_file or self._native or self._own_syntax or has_markers(text) or "\r" in text:
+        result: Any = text
+        is_template = is_file or self._native or self._own_syntax or has_markers(text)
+        if is_template or (self._tidies and ("\r" in text or text.endswith("\n"))):
             result = self._through_jinja(text, is_file, watched)
         if (watched or self._built) and isinstance(result, str):
             return self._trigger_values.settle(result, language)

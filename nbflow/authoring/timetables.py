@@ -260,10 +260,17 @@ def schedule_of(dag: DAG) -> Schedule:
         timezone=timetables.zone_name(dag.timezone),
         dating=dag.rules.dating,
         catchup=dag.catchup,
-        start_date=to_utc(dag.start_date or _earliest_task_start(dag)),
-        end_date=to_utc(dag.end_date),
+        start_date=_within_reach(dag.start_date or _earliest_task_start(dag)),
+        end_date=_within_reach(dag.end_date),
     )
     return dag.timetable.to_schedule(bounds, dag.dag_id)
+
+
+def _within_reach(moment: datetime | None) -> datetime | None:
+    """People write `datetime.min` for "always", and no arithmetic works that near the edge."""
+    if moment is None or 1900 <= moment.year < 9000:
+        return to_utc(moment)
+    return to_utc(datetime(1900 if moment.year < 1900 else 9000, 1, 1))
 
 
 def _earliest_task_start(dag: DAG) -> datetime | None:

@@ -95,9 +95,9 @@ class PlainXComArg(XComArg):
         return XComWidth(self.operator.task_id, self.key)
 
     def item(self, context: Context, index: int) -> Any:
-        if self.operator.is_mapped:
-            return context["ti"].xcoms.nth(self.operator.task_id, self.key, index)
-        return super().item(context, index)
+        xcoms = context["ti"].xcoms
+        pick = xcoms.nth if self.operator.is_mapped else xcoms.item
+        return pick(self.operator.task_id, self.key, index)
 
     def resolve(self, context: Context) -> Any:
         source, ti = self.operator, context["ti"]

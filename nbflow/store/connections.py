@@ -1,6 +1,5 @@
 """Connections, with passwords and extras encrypted. The environment's take precedence."""
 
-import os
 from contextlib import suppress
 from typing import Any
 
@@ -13,15 +12,14 @@ from nbflow.store.columns import records
 from nbflow.store.database import Database
 from nbflow.store.dialects import upsert
 from nbflow.store.tables import connections
+from nbflow.system import environment
 
-ENVIRONMENT_PREFIXES = ("NBFLOW_CONN_", "AIRFLOW_CONN_")
 _ENCRYPTED = ("password", "extra")
 
 
 def get(database: Database, conn_id: str) -> ConnectionRecord | None:
-    for prefix in ENVIRONMENT_PREFIXES:
-        if text := os.environ.get(prefix + conn_id.upper()):
-            return parse(conn_id, text)
+    if found := environment.connection(conn_id):
+        return found
     if not database.exists():
         return None
     with database.read() as db:

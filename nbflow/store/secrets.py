@@ -8,6 +8,7 @@ from nbflow.model.errors import NbflowError
 from nbflow.model.masking import Masker, connection_secrets, variable_secrets
 from nbflow.store import connections, variables
 from nbflow.store.database import Database
+from nbflow.system import environment
 
 
 def masker(database: Database) -> Masker:
@@ -20,9 +21,9 @@ def known(database: Database) -> Iterator[str]:
     for connection in connections.stored(database):
         yield from connection_secrets(connection)
     for name, text in os.environ.items():
-        if name.startswith(variables.ENVIRONMENT_PREFIXES):
+        if name.startswith(environment.VARIABLE_PREFIXES):
             yield from variable_secrets(name, text)
-        elif name.startswith(connections.ENVIRONMENT_PREFIXES):
+        elif name.startswith(environment.CONNECTION_PREFIXES):
             with suppress(NbflowError):
                 yield from connection_secrets(connections.parse(name, text))
     yield database.project.settings.fernet_key or ""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from nbflow.model.base import utcnow
 from nbflow.model.masking import Masker, connection_secrets, variable_secrets
 from nbflow.model.records import (
@@ -23,6 +25,7 @@ from nbflow.store import (
     signals,
     tasks,
     triggering,
+    values,
     variables,
     versions,
     xcoms,
@@ -69,7 +72,11 @@ class StoreServices:
 
     def pull_xcoms(self, query: XComQuery) -> list[XComRecord]:
         with self.database.read() as db:
-            return xcoms.find(db, query)
+            found = xcoms.find(db, query)
+        if (index := query.item) is None:
+            return found
+        project = self.database.project
+        return [replace(each, value=values.item(each.value, index, project)) for each in found]
 
     def push_xcom(
         self, run: int, task_id: str, map_index: int, key: str, value: StoredValue

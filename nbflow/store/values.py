@@ -8,8 +8,11 @@ import pickle
 import struct
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import NESTING
@@ -62,6 +65,26 @@ def shown(stored: StoredValue, project: Project) -> Any:
         with suppress(NbflowError):
             return load(stored, project)
     return stored.preview and stored.preview.text
+
+
+def item(stored: StoredValue, index: int, project: Project) -> StoredValue:
+    """One item of a JSON list, so that each of many mapped tasks needn't fetch all of them.
+
+    Any other value comes back whole. Nothing is unpickled.
+    """
+    if stored.length is None or (stored.file and not stored.file.endswith(".json")):
+        return stored
+    try:
+        items = _split(project.state / stored.file if stored.file else stored.json or "")
+        return StoredValue(bytes(items[index]).decode())
+    except (OSError, IndexError, msgspec.DecodeError):
+        return stored
+
+
+@lru_cache(maxsize=4)
+def _split(source: str | Path) -> list[msgspec.Raw]:
+    text = source.read_bytes() if isinstance(source, Path) else source
+    return msgspec.json.decode(text, type=list[msgspec.Raw])
 
 
 def _new_path(project: Project, run: int, suffix: str) -> Path:

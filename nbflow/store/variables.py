@@ -1,7 +1,5 @@
 """Variables, encrypted at rest. The environment's take precedence, as in Airflow."""
 
-import os
-
 import sqlalchemy as sa
 
 from nbflow.model.base import Record
@@ -9,8 +7,7 @@ from nbflow.store import keys, signals
 from nbflow.store.database import Database
 from nbflow.store.dialects import upsert
 from nbflow.store.tables import variables
-
-ENVIRONMENT_PREFIXES = ("NBFLOW_VAR_", "AIRFLOW_VAR_")
+from nbflow.system import environment
 
 
 class VariableRecord(Record):
@@ -20,9 +17,8 @@ class VariableRecord(Record):
 
 
 def get(database: Database, key: str) -> str | None:
-    for prefix in ENVIRONMENT_PREFIXES:
-        if (text := os.environ.get(prefix + key.upper())) is not None:
-            return text
+    if (text := environment.variable(key)) is not None:
+        return text
     if not database.exists():
         return None
     with database.read() as db:

@@ -8,8 +8,10 @@ from typing import Any, get_type_hints
 import msgspec
 
 from nbflow.model import errors
+from nbflow.model.masking import connection_secrets, variable_secrets
 from nbflow.model.messages import Call, Reply
 from nbflow.model.services import Services
+from nbflow.system import environment
 from nbflow.system.channel import Channel
 
 _HINTS = {name: get_type_hints(method) for name, method in vars(Services).items() if name[0] != "_"}
@@ -26,6 +28,21 @@ class RemoteServices:
         if method not in _HINTS:
             raise AttributeError(method)
         return partial(self._call, method)
+
+    # A DAG file or a task may set variables in its own environment, which the supervisor can't see.
+    def get_variable(self, key: str) -> Any:
+        if (text := environment.variable(key)) is None:
+            return self._call("get_variable", key)
+        for secret in variable_secrets(key, text):
+            self._call("mask_secret", secret)
+        return text
+
+    def get_connection(self, conn_id: str) -> Any:
+        if (found := environment.connection(conn_id)) is None:
+            return self._call("get_connection", conn_id)
+        for secret in connection_secrets(found):
+            self._call("mask_secret", secret)
+        return found
 
     def _call(self, method: str, /, *positional: Any, **named: Any) -> Any:
         hints = _HINTS[method]

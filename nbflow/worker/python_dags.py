@@ -100,9 +100,7 @@ def _read(path: str) -> str:
 def _execute(loading: scope.Loading, source: str) -> list[DAG]:
     project, path = bridge.project(), loading.path
     airflow.install()
-    for folder in map(
-        str, (project.dags, project.plugins, project.root, Path(path).parent)
-    ):
+    for folder in map(str, (project.dags, project.plugins, project.root, Path(path).parent)):
         if folder not in sys.path:
             sys.path.append(folder)
     if loading.dialect is None:

@@ -4,6 +4,7 @@ In a fork server it fills Python's caches once for all children. In a child that
 it copies the memory pages that the job would otherwise have to wait for.
 """
 
+import io
 import logging
 import os
 import signal
@@ -24,8 +25,6 @@ from nbflow.operators.python import PythonOperator
 from nbflow.system.channel import decode, encode
 from nbflow.worker.execution import Attempt
 
-_FORMATTER = logging.Formatter("%(asctime)s %(message)s")
-
 
 def rehearse() -> None:
     if xcoms.backend_name():
@@ -37,8 +36,7 @@ def rehearse() -> None:
     encode(attempt.run())
     encode(Call("pull_xcoms", {}))
     msgspec.convert(cast(Reply, decode(reply)).value, list[XComRecord])
-    record = logging.LogRecord("airflow.task", logging.INFO, "", 0, "%s", (1,), None)
-    _FORMATTER.format(record)
+    _unread_log().info("Returned %s", 1)
     scope.context_maker = None
     signal.signal(signal.SIGTERM, handler)
     for name, value in inherited.items():
@@ -46,6 +44,14 @@ def rehearse() -> None:
             del os.environ[name]
         else:
             os.environ[name] = value
+
+
+@cache
+def _unread_log() -> logging.Logger:
+    log, handler = logging.Logger("rehearsal"), logging.StreamHandler(io.StringIO())
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.addHandler(handler)
+    return log
 
 
 @cache

@@ -34,7 +34,8 @@ _NEEDED = (
     "nbflow.operators.empty",
 )
 _REHEARSALS = 10  # Python rewrites a function's code over its first eight calls.
-_FILE_TYPES = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
+_FILE = io.IOBase.__mro__[1]  # The base of every file, without the cost of an abstract class.
+_COMPRESSORS = ("gzip", "bz2", "lzma")
 
 
 def preload(_: object) -> None:
@@ -95,11 +96,16 @@ def _wind_up() -> None:
         threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     # After a fork, this sees only what the task itself has made.
-    for each in reversed(gc.get_objects()):
-        if io.IOBase in type(each).__mro__ or type(each) in _FILE_TYPES:
-            _flush(each)
-    for each in (sys.stdout, sys.stderr):
-        _flush(each)
+    files: list[Any] = [
+        each for each in reversed(gc.get_objects()) if issubclass(type(each), _FILE)
+    ]
+    for file in files:
+        _flush(file)
+        if type(file).__module__ in _COMPRESSORS:  # Only closing one writes its end.
+            with suppress(Exception):
+                file.close()
+    for file in (*files, sys.stdout, sys.stderr):
+        _flush(file)
 
 
 def _flush(file: Any) -> None:

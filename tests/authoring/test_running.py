@@ -64,7 +64,7 @@ def test_airflow_versions_differ(imports, value, exit_state, project):
 
 def test_all_that_a_task_wrote_is_there_before_the_next_starts(project):
     source = """
-        import atexit, threading, time
+        import atexit, gzip, threading, time
         from pathlib import Path
         from nbflow import DAG, task
 
@@ -79,16 +79,19 @@ def test_all_that_a_task_wrote_is_there_before_the_next_starts(project):
             def write():
                 kept.append(open("unclosed", "w"))
                 kept[0].write("u")
+                kept.append(gzip.open("packed", "wt"))
+                kept[1].write("p")
                 threading.Thread(target=late).start()
                 atexit.register(Path("handler").write_text, "h")
 
             @task
             def read():
-                return [Path(name).read_text() for name in ("unclosed", "thread", "handler")]
+                texts = [Path(name).read_text() for name in ("unclosed", "thread", "handler")]
+                return [*texts, gzip.open("packed", "rt").read()]
 
             write() >> read()
         """
-    assert returned(run(project, source)["read"]) == ["u", "t", "h"]
+    assert returned(run(project, source)["read"]) == ["u", "t", "h", "p"]
 
 
 def test_failures_say_why_and_call_back(project):
@@ -197,3 +200,38 @@ def test_the_context_works_by_hand(project):
     assert context["ds"] == context["logical_date"].to_date_string()
     assert (context["params"], context["ti"].xcom_pull(key="rows")) == ({}, 3)
     assert dict(context)["prev_start_date_success"] is None
+
+
+def test_a_files_own_environment_gives_variables_and_masked_connections(project):
+    source = """
+        import os
+        from nbflow import DAG, BashOperator
+
+        os.environ["AIRFLOW_VAR_CITY"] = "Lima"
+        os.environ["AIRFLOW_CONN_SHOP"] = "postgres://me:unguessable@localhost/shop"
+        with DAG("d"):
+            command = "echo {{ conn.shop.password }}; echo {{ var.value.city }}"
+            BashOperator(task_id="a", bash_command=command)
+        """
+    assert returned(run(project, source)["a"]) == "Lima"
+    logs = "".join(path.read_text() for path in project.state.rglob("*.log"))
+    assert "***" in logs and "unguessable" not in logs
+
+
+def test_arguments_arrive_as_they_were_written(project):
+    source = """
+        from datetime import date, datetime
+        from nbflow import dag, task
+
+        @dag(start_date=datetime.min, schedule="@daily")
+        def d(day=date(2024, 1, 1)):
+            task(lambda day: repr(day), task_id="typed")(day)
+            task(lambda text: text, task_id="plain")("a\\r\\nb\\n")
+            long = task(lambda: [{"n": n, "pad": "é" * 30_000} for n in range(3)], task_id="long")
+            picked = task(lambda row: row["n"], task_id="picked").expand(row=long())
+            task(lambda got: got, task_id="all")(picked)
+        d()
+        """
+    tasks = run(project, source, params={"day": "2024-03-15"})
+    assert returned(tasks["typed"]) == "datetime.date(2024, 3, 15)"
+    assert (returned(tasks["plain"]), returned(tasks["all"])) == ("a\r\nb\n", [0, 1, 2])
