@@ -147,7 +147,12 @@ class _RunProcesses:
 
     def _start_process(self, attempt: Attempt) -> None:
         self._spares = [each for each in self._spares if not each.ended]
-        child = self._spares.pop(0) if self._spares else launch(self._launcher(), _TASK)
+        orders = _TASK
+        if self._dag.spec.kind == "notebook":  # No server has loaded it.
+            orders = Begin(
+                (Step("nbflow.worker.python_dags:pin_spec", self._dag.spec),), _TASK.entry
+            )
+        child = self._spares.pop(0) if self._spares else launch(self._launcher(), orders)
         child.send(attempt.job)
         child.is_busy = True
 

@@ -74,6 +74,12 @@ def load_pinned(pinned: Any) -> None:
         _pinned = spec, error
 
 
+def pin_spec(spec: Any) -> None:
+    """For a notebook's alerts, which need only what is known of it as data."""
+    global _pinned
+    _pinned = msgspec.convert(spec, DagSpec), NbflowError("A notebook has no Python DAG.")
+
+
 def pinned_spec() -> DagSpec:
     assert _pinned is not None
     return _pinned[0]
