@@ -49,7 +49,6 @@ class BaseNotifier:
     """A callback with templated fields. Define `notify`."""
 
     template_fields: Sequence[str] = ()
-    template_ext: Sequence[str] = ()
 
     def __init__(self, context: Mapping[str, Any] | None = None) -> None:
         self.context = context or {}
@@ -61,11 +60,12 @@ class BaseNotifier:
     def notify(self, context: Any) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define notify.")
 
-    def render_template_fields(self, context: Mapping[str, Any]) -> None:
-        from nbflow.authoring.templates import render_value
+    def render_template_fields(self, context: Any) -> None:
+        from nbflow.authoring.templates import Renderer
 
-        for name in self.template_fields:
-            setattr(self, name, render_value(getattr(self, name), context))
+        # Not as the task's own fields: to it, a message that ends in `.sql` would name a file.
+        dag = context.get("dag")
+        Renderer(context, None, dag.get_template_env() if dag else None).render_fields(self)
 
     def __call__(self, *arguments: Any) -> None:
         context = arguments[0]

@@ -53,7 +53,8 @@ def test_a_password_reaches_its_task_and_nothing_that_is_kept(project, start_mai
 
             shows()
             env = {"PASSWORD": "{{ conn.shop.password }}"}
-            BashOperator(task_id="env", env=env, bash_command="echo $PASSWORD; echo ${#PASSWORD}")
+            counting = "echo $PASSWORD; printf %s $PASSWORD | wc -c"
+            BashOperator(task_id="env", env=env, append_env=True, bash_command=counting)
             BashOperator(task_id="template", bash_command="{{ {}[conn.shop.password] }}")
         """,
     )
@@ -87,6 +88,8 @@ def test_a_failed_notebook_alerts_with_its_cell_and_without_its_secret(
 
     assert xcoms(result)["fetch"]["url"] == "x?***"
     assert printed(executed(project)) == f"x?*** {len(SECRET)}\n"
+    assert not [path for path in leaks(project) if path.suffix in (".log", ".ipynb")]
+    assert SECRET not in json.dumps(result)
     [failure] = json.loads(hook.requests[1].body)["failures"]
     assert (failure["task_id"], failure["cell"]) == ("report", 3)
     assert failure["source"].endswith("# the failing cell")
@@ -123,3 +126,34 @@ def test_a_missed_deadline_says_what_is_still_running(project, web):
     assert run(write_notebook(project.dags / "late.ipynb", waiting, alert=web.url, deadline=1))
     [alert] = [json.loads(request.body) for request in web.requests]
     assert alert["event"] == "deadline" and "Task slow is" in alert["text"]
+
+
+def test_values_from_a_trigger_stay_data(project, database_of, web, connect):
+    db, name = database_of("mariadb"), "x'); DROP TABLE t; --"
+    db.run("CREATE TABLE t (name TEXT)")
+    extra = {"api_endpoint": web.url, "is_anonymous": True, "project": "shop"}
+    connect("google_cloud_default", conn_type="google_cloud_platform", extra=extra)
+    web.app = lambda request: (200, json.loads(request.body) | {"status": {"state": "DONE"}})
+    write(project.dags / "add.sql", "\ufeffINSERT INTO t VALUES ('{{ params.name }}'), (%(name)s);")
+    file = write(
+        project.dags / "old.py",
+        """
+        from datetime import datetime
+
+        from airflow import DAG
+        from airflow.operators.mysql_operator import MySqlOperator
+        from airflow.providers.google.cloud.operators.bigquery import BigQueryInsertJobOperator
+
+        NAME = "{{ params.name }}"
+        with DAG("old", start_date=datetime(2024, 1, 1), schedule=None, params={"name": ""}):
+            MySqlOperator(task_id="add", mysql_conn_id="db", sql="add.sql", parameters={"name": NAME})
+            bound = [{"name": "name", "parameterValue": {"value": NAME}}]
+            query = {"query": "SELECT @name, '{{ ds }}'", "queryParameters": bound}
+            BigQueryInsertJobOperator(task_id="job", configuration={"query": query})
+        """,
+    )
+    run(file, "-p", "name", name, "--date", "2024-03-15")
+    assert db.get_records("SELECT name FROM t") == [(name,), (name,)]
+    query = json.loads(web.requests[0].body)["configuration"]["query"]
+    assert query["query"] == "SELECT @name, '2024-03-15'"
+    assert query["queryParameters"][0]["parameterValue"] == {"value": name}

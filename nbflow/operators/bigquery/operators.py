@@ -11,6 +11,7 @@ from nbflow.authoring.context import Context
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
+from nbflow.authoring.templates import Renderer
 from nbflow.model.errors import InputError
 from nbflow.operators.bigquery.hook import BigQueryHook, Table, table_reference
 from nbflow.operators.clients import never_defers
@@ -55,7 +56,7 @@ class BigQueryInsertJobOperator(_JobOperator):
 
     template_fields: Sequence[str] = ("configuration", "job_id", *_CONNECTION_FIELDS)
     template_ext = (".json", ".sql")
-    sql_fields = ("configuration",)
+    sql_fields: Sequence[str] = ("configuration",)
 
     def __init__(
         self,
@@ -74,6 +75,18 @@ class BigQueryInsertJobOperator(_JobOperator):
         self.reattach_states, self.cancel_on_kill = reattach_states or (), cancel_on_kill
         self.result_timeout, self.poll_interval = result_timeout, poll_interval
         never_defers(self, deferrable)
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        """Only the query is SQL. Quoting a parameter's value as SQL would change it."""
+        given = self.configuration
+        if not isinstance(given, dict) or not isinstance(given.get("query", {}), dict):
+            return super().render_template_fields(context, jinja_env)
+        renderer, query = Renderer(context, self, jinja_env), dict(given.get("query", {}))
+        sql = renderer.render(query.pop("query", None), "sql")
+        self.configuration, self.sql_fields = given | ({"query": query} if sql else {}), ()
+        renderer.render_fields(self)
+        if sql:
+            self.configuration["query"]["query"] = sql
 
     def execute(self, context: Context) -> str:
         hook, given = self.make_hook(), self.configuration

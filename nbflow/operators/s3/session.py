@@ -1,10 +1,22 @@
 """From an `aws` connection to a boto3 session and its clients."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from nbflow.authoring.connection import Connection
 from nbflow.operators.clients import CONNECT_TIMEOUT, ClientHook, load_client
+
+
+@cache
+def _api_descriptions() -> Any:
+    return load_client("botocore.loaders").create_loader()
+
+
+def _core_session() -> Any:
+    """Each session would otherwise spend a tenth of a second reading the same descriptions."""
+    session = load_client("botocore.session").get_session()
+    session.register_component("data_loader", _api_descriptions())
+    return session
 
 
 class AwsBaseHook(ClientHook):
@@ -46,6 +58,7 @@ class AwsBaseHook(ClientHook):
             extras.get("aws_session_token"),
             region_name=region_name or self.region_name,
             profile_name=extras.get("profile_name"),
+            botocore_session=_core_session(),
         )
         return self._assume_role(session) if "role_arn" in extras else session
 
@@ -58,7 +71,7 @@ class AwsBaseHook(ClientHook):
             self.extras["role_arn"],
             {"RoleSessionName": "nbflow", **self.extras.table("assume_role_kwargs")},
         )
-        inner = load_client("botocore.session").get_session()
+        inner = _core_session()
         inner._credentials = keys.DeferredRefreshableCredentials(
             fetcher.fetch_credentials, "assume-role"
         )
