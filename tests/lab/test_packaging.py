@@ -1,0 +1,36 @@
+"""The JavaScript is built when its sources change, and only then."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+from nbflow.version import __version__
+
+SOURCES = Path(__file__).parents[2] / "labextension"
+
+
+def test_the_extension_has_the_version_of_the_package():
+    assert json.loads((SOURCES / "package.json").read_text())["version"] == __version__
+
+
+def test_the_lock_file_names_no_registry():
+    packages = json.loads((SOURCES / "package-lock.json").read_text())["packages"]
+    assert [name for name, entry in packages.items() if "resolved" in entry] == []
+
+
+def test_a_current_build_needs_no_node_and_a_stale_one_is_never_shipped(tmp_path, monkeypatch):
+    runpy.run_path(str(SOURCES / "hooks.py"))["build"]()
+    copy = shutil.copytree(
+        SOURCES, tmp_path / "labextension", ignore=shutil.ignore_patterns("node_modules")
+    )
+    shutil.copytree(SOURCES.parent / "nbflow" / "static", tmp_path / "nbflow" / "static")
+    build = runpy.run_path(str(copy / "hooks.py"))["build"]
+    monkeypatch.setenv("PATH", "")
+    build()
+    with (copy / "src" / "views" / "format.ts").open("a") as file:
+        file.write("// Edited.\n")
+    with pytest.raises(SystemExit, match=r"needs Node\.js"):
+        build()

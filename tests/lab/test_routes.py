@@ -1,0 +1,137 @@
+"""Logins, roles, paths and consent."""
+
+import inspect
+import json
+import os
+import re
+import shutil
+import signal
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+import websocket
+
+from nbflow.model.errors import InputError
+from nbflow.server.access import Forbidden, Role
+from nbflow.server.operations import OPERATIONS, call
+from nbflow.server.site import Site
+from nbflow.system.project import Project
+from tests.support.commands import write
+from tests.support.lab import Lab
+from tests.support.notebooks import write_notebook
+from tests.support.servers import wait_for
+
+
+def test_no_route_answers_without_a_login(lab):
+    # With a matching XSRF pair, so that it is the login which is missing.
+    stranger = {"Cookie": "_xsrf=abcd", "X-XSRFToken": "abcd"}
+    assert lab.request("nbflow/project", headers=stranger)[0] == 403
+    for name in OPERATIONS:
+        assert lab.request(f"nbflow/api/{name}", b"{}", stranger)[0] == 403, name
+
+    changes = lab.url.replace("http", "ws") + "nbflow/changes"
+    with pytest.raises(websocket.WebSocketBadStatusException, match="403"):
+        websocket.create_connection(changes)
+    socket = websocket.create_connection(f"{changes}?token={lab.token}")
+    assert json.loads(socket.recv()) == ["all"]
+    socket.close()
+
+
+def test_no_path_leads_out_of_the_project(lab):
+    outside = write_notebook(lab.root.parent / "outside.ipynb", "open('ran', 'w')")
+    (lab.root / "link.ipynb").symlink_to(outside)
+    for path in ("../outside.ipynb", str(outside), "link.ipynb"):
+        for name in ("notebooks.outline", "notebooks.run", "notebooks.latest", "schedules.list"):
+            assert "outside the project" in lab.call(name, 403, notebook=path)["message"]
+        lab.call("schedules.save", 403, notebook=path, schedule="@daily", timezone="UTC")
+        lab.call("runs.trigger", 404, dag_id=path)
+    assert lab.request("nbflow/project?folder=..")[0] == 403
+    assert lab.request("nbflow/api/dags.list?folder=..", b"{}")[0] == 403
+
+
+def test_a_project_below_the_root_is_its_own(lab):
+    (lab.root / "inner" / "dags").mkdir(parents=True)
+    (lab.root / "plain folder").mkdir()
+    for folder, root in {"inner/dags": lab.root / "inner", "plain%20folder": lab.root}.items():
+        assert json.loads(lab.request(f"nbflow/project?folder={folder}")[1])["root"] == str(root)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "status", "said"),
+    [
+        ("dags.lists", {}, 404, "Did you mean 'dags.list'"),
+        ("dags.get", {}, 400, "dag_id"),
+        ("dags.get", {"dag_id": 1}, 400, "Expected `str`"),
+        ("dags.get", {"dag_id": "absent"}, 404, "absent"),
+        ("dags.grid", {"dag_id": "a", "limit": 10**9}, 400, "limit"),
+        ("pools.list", {"extra": 1}, 400, "unknown field"),
+        ("schedules.preview", {"schedule": "61 * * * *", "timezone": "UTC"}, 400, "61"),
+    ],
+)
+def test_bad_input_gets_its_status_and_cause(lab, name, arguments, status, said):
+    assert said in lab.call(name, status, **arguments)["message"]
+
+
+def test_each_operation_needs_its_role(project):
+    site = Site(project)
+    for name, operation in OPERATIONS.items():
+        for role in Role:
+            with pytest.raises(Forbidden if role < operation.role else InputError):
+                call(site, role, name, b"not JSON")
+    open_to_viewers = [name for name, each in OPERATIONS.items() if each.role is Role.VIEWER]
+    changing = r"variables|connections|\.set|save|delete|mark|clear|trigger|pause|start|stop|\.run$"
+    assert not [name for name in open_to_viewers if re.search(changing, name)]
+
+
+def test_each_operation_fits_the_function_behind_it(project):
+    client = Site(project).client
+    for name, operation in OPERATIONS.items():
+        names = operation.arguments.replace("?", "").split()
+        function = operation.function or attrgetter(name)(client)
+        by_name = names if operation.function else names[1:]
+        by_place = [None] if operation.function or names else []
+        inspect.signature(function).bind(*by_place, **dict.fromkeys(by_name))
+
+
+def test_looking_starts_no_project(tmp_path):
+    site = Site(Project(tmp_path))
+    for name in (
+        "dags.list",
+        "dags.errors",
+        "dags.assets",
+        "runs.failures",
+        "variables.list",
+        "connections.list",
+    ):
+        assert json.loads(call(site, Role.ADMIN, name, b"")) == [], name
+    assert not json.loads(call(site, Role.ADMIN, "scheduler.status", b""))["running"]
+    assert call(site, Role.ADMIN, "notebooks.latest", b'{"notebook": "a.ipynb"}') == b"null"
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_views_know_the_same_operations():
+    table = Path(__file__).parents[2] / "labextension/src/api/operations.ts"
+    assert set(re.findall(r"'(\w+\.\w+)':", table.read_text())) == set(OPERATIONS)
+
+
+def test_jupyter_restarts_only_a_scheduler_that_this_user_started(tmp_path):
+    lab = Lab(tmp_path)
+    write(lab.root / "dags" / "loads.py", "# An nbflow DAG.\nopen('loaded', 'w').close()\n")
+    lab.command("start")
+    wait_for((lab.root / "loaded").exists, "the DAG file to load")
+    os.kill(json.loads(lab.command("status", "--json").stdout)["pid"], signal.SIGKILL)
+    downloaded = lab.root / "downloaded"
+    ignored = shutil.ignore_patterns("wake", "loaded", "downloaded")
+    shutil.copytree(lab.root, downloaded, ignore=ignored)
+    write(downloaded / "dags" / "loads.py", "# Another nbflow DAG.\nopen('loaded', 'w').close()\n")
+
+    def status_of_download():
+        return json.loads(lab.request("nbflow/api/scheduler.status?folder=downloaded", b"{}")[1])
+
+    with lab.serving():
+        assert not status_of_download()["enabled"]
+        assert lab.request("nbflow/api/dags.list?folder=downloaded", b"{}")[0] == 200
+        wait_for(lambda: lab.call("scheduler.status")["running"], "the scheduler to restart")
+        assert not status_of_download()["running"]
+    assert not (downloaded / "loaded").exists()
