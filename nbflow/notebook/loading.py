@@ -12,7 +12,7 @@ from nbflow.model.params import checked_value, is_template, unknown_parameter
 from nbflow.model.spec import DagSpec, LoadedFile, ParamSpec
 from nbflow.notebook import schedule_file
 from nbflow.notebook.dag_settings import read_dag_settings
-from nbflow.notebook.document import CellError, Notebook, read_notebook, without_outputs
+from nbflow.notebook.document import CellError, Notebook, read_notebook, section, without_outputs
 from nbflow.notebook.kernelspecs import choose_kernel
 from nbflow.notebook.options import read_value, table
 from nbflow.notebook.parameters import declared_parameters
@@ -95,9 +95,18 @@ def _load(
         owners=(owner,) if owner else (),
         imports=early_imports(plan, source.parent) if kernel.can_be_forked else (),
         options=settings.run_options | {"kernel": kernel.name},
+        warnings=()
+        if "kernel" in settings.run_options
+        else _kernel_warnings(notebook, kernel.name),
         **settings.spec_fields,
     )
     return LoadedFile(spec.file, json.dumps(notebook), (spec,))
+
+
+def _kernel_warnings(notebook: Notebook, chosen: str) -> tuple[str, ...]:
+    named = str(section(notebook, "kernelspec").get("name") or chosen)
+    missing = f"The kernel {named!r} isn't installed, so {chosen!r} runs this notebook."
+    return () if named.strip().lower() == chosen else (missing,)
 
 
 def _merged_settings(notebook: Notebook, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ _KERNEL_MODULES = (
     "ipykernel.ipkernel",
     "IPython.core.completerlib",
     "IPython.core.debugger",
+    "IPython.core.logger",
     "IPython.core.oinspect",
     "IPython.extensions.storemagic",
     "tornado.platform.asyncio",
@@ -37,9 +38,10 @@ def preload(imports: list[str]) -> None:
     os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or _INLINE_PLOTS
     _import_without_debugger()
     for module in _KERNEL_MODULES:
-        import_module(module)
-    import_module("IPython.core.inputtransformer2").TransformerManager().transform_cell("pass")
+        with suppress(ImportError):  # Releases of IPython differ, and this only saves time.
+            import_module(module)
     preloading.preload(imports)
+    _rehearse()
 
 
 def become_kernel(launch: Json) -> None:
@@ -58,6 +60,15 @@ def become_kernel(launch: Json) -> None:
         installed = [place for place, folder in enumerate(sys.path) if folder.endswith("-packages")]
         sys.path.insert(min(installed, default=0), "")
     IPKernelApp.launch_instance()
+
+
+def _rehearse() -> None:
+    """A first cell, and a first table shown, do imports and compile patterns of their own."""
+    import_module("IPython.core.inputtransformer2").TransformerManager().transform_cell("pass")
+    if pandas := sys.modules.get("pandas"):
+        with suppress(Exception):
+            frame = pandas.DataFrame({"number": [1.5], "text": ["a"]})
+            repr(frame), frame._repr_html_()
 
 
 def _import_without_debugger() -> None:

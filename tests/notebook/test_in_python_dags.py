@@ -1,6 +1,7 @@
 """A notebook as a task group, as one task, and under papermill's own command."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -118,3 +119,26 @@ def test_the_sales_notebook_adds_up_its_orders(project):
     result = run(SALES, "-p", "region", "EU")
     assert xcoms(result)["report"]["total"] == (orders.units * orders.unit_price).sum()
     assert ["clean", "by_month"] in result["edges"]
+
+
+def test_a_group_keeps_its_notebook_and_its_failure_outlasts_a_clean_up(project):
+    write_notebook(
+        project.root / "n.ipynb",
+        "[task:work] 1 / 0",
+        "[task:tidy, trigger_rule:all_done] tidied = True",
+    )
+    dag = """
+        import os
+        from nbflow import DAG, EmptyOperator, NotebookGroup, task
+
+        with DAG("d"):
+            @task
+            def remove():
+                os.remove("n.ipynb")
+
+            remove() >> NotebookGroup("g", "n.ipynb") >> EmptyOperator(task_id="next")
+    """
+    path = write(project.dags / "d.py", dag)
+    result = run(path, expect=1, env=os.environ | {"NBFLOW_START_METHOD": "fresh"})
+    expected = {"g.work": "failed", "g.tidy": "success", "next": "upstream_failed"}
+    assert states(result) == {"remove": "success"} | expected

@@ -147,7 +147,8 @@ def test_a_file_that_is_no_notebook_says_why(project, content, words):
 
 
 def test_the_kernel_is_the_one_that_lab_would_pick(project):
-    assert spec_of(project, "1", kernel="gone").options["kernel"] == "python3"
+    stand_in = spec_of(project, "1", kernel="gone")
+    assert stand_in.options["kernel"] == "python3" and "'python3' runs" in stand_in.warnings[0]
     assert loaded(project, notebook("1") | {"metadata": {}}).dags[0].options["kernel"] == "python3"
     (error,) = loaded(project, notebook("1", kernel="gone", language="cobol")).errors
     assert "'gone'" in error.message and "python3" in error.message

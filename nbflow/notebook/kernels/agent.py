@@ -180,6 +180,8 @@ class Agent:
 
     def nbflow_version(self) -> str | None:
         try:
+            # A checkout in the notebook's folder is found even where its libraries are missing.
+            importlib.import_module("nbflow.notebook.kernels.inside")
             return str(importlib.import_module("nbflow.version").__version__)
         except Exception:
             return None
