@@ -235,3 +235,46 @@ def test_arguments_arrive_as_they_were_written(project):
     tasks = run(project, source, params={"day": "2024-03-15"})
     assert returned(tasks["typed"]) == "datetime.date(2024, 3, 15)"
     assert (returned(tasks["plain"]), returned(tasks["all"])) == ("a\r\nb\n", [0, 1, 2])
+
+
+def test_asset_events_carry_their_extra_and_earlier_runs_are_in_reach(project):
+    source = """
+        from nbflow import DAG, Asset, DagRun, Metadata, task
+
+        sales = Asset("file://sales")
+        with DAG("d"):
+            @task(outlets=[sales])
+            def produce(ds):
+                yield Metadata(sales, {"day": ds})
+
+            @task(inlets=[sales])
+            def look(ti, inlet_events, prev_data_interval_end_success):
+                before = ti.xcom_pull("look", key="seen", include_prior_dates=True)
+                ti.xcom_push("seen", ti.logical_date.day)
+                days = [event.extra["day"] for event in inlet_events[sales]]
+                return [days, before, len(DagRun.find("d")), bool(prev_data_interval_end_success)]
+
+            produce() >> look()
+        """
+    assert returned(run(project, source, date="2024-03-01")["look"])[1:] == [None, 1, False]
+    second = returned(run(project, source, date="2024-03-02")["look"])
+    assert second == [["2024-03-01", "2024-03-02"], 1, 2, True]
+
+
+def test_a_runs_timeout_calls_back_once(project):
+    source = """
+        import time
+        from datetime import datetime, timedelta
+        from pathlib import Path
+        from airflow import DAG
+        from airflow.decorators import task
+
+        def note(context):
+            with open("ended", "a") as file:
+                print(context["dag_run"].state, file=file)
+
+        with DAG("d", schedule=None, dagrun_timeout=0.5, on_failure_callback=note):
+            task(lambda: time.sleep(60), task_id="slow")()
+        """
+    assert run(project, source)["slow"].state == "skipped"
+    assert (project.root / "ended").read_text() == "failed\n"
