@@ -81,7 +81,11 @@ def measure(database, idle_seconds):
         write_dag(database.project, "timed", schedule, text)
         return seconds_until(lambda: read(dags.get, "timed").outline.description == text)
 
-    figures = {"An edit is live after (ms)": 1000 * edit("first")}
+    edits = []
+    for number in range(5):
+        edits.append(edit(str(number)))
+        time.sleep(1)
+    figures = {"An edit is live after (ms, median)": 1000 * statistics.median(edits)}
     began = utcnow()
     edit("ticking", "1s")
     time.sleep(20)

@@ -73,7 +73,7 @@ class Catalog:
         self._changed = gone | {
             name
             for name in stale & known.keys()
-            if name not in self._seen_through or known[name].stamps.file != survey.files[name]
+            if name not in self._seen_through or self.was_edited(name)
         }
         return [
             name
@@ -112,6 +112,10 @@ class Catalog:
         self._seen_through.update(self._loaded)
         self._loaded.clear()
         self._needs_settling = False
+
+    def was_edited(self, name: str) -> bool:
+        known = self._known.get(name)
+        return known is None or known.stamps.file != self._survey.files[name]
 
     def loaded_before(self, moment: datetime) -> list[str]:
         """Files that may depend on what can't be watched, such as a database or the date."""

@@ -36,7 +36,7 @@ class Folder:
         supervisor = servers.supervisor
         self.catalog = Catalog(supervisor.services.database)
         self._servers, self._loader, self._wake = servers, Loader(servers), wake
-        self._loop, self._settings = supervisor.loop, supervisor.project.settings
+        self._loop, self._project = supervisor.loop, supervisor.project
         self._watcher = Watcher(supervisor.project, self._changed_elsewhere)
         self._needs_scan = True
         self._forced: set[str] = set()
@@ -51,7 +51,7 @@ class Folder:
     def turn(self, write: Writer) -> bool:
         """Returns whether the stored DAGs may have changed."""
         now = time.monotonic()
-        if now - self._reloaded_at > self._settings.reload_interval:
+        if now - self._reloaded_at > self._project.settings.reload_interval:
             self._reloaded_at = now
             self.rescan(self.catalog.loaded_before(utcnow()))
         scanned = self._needs_scan
@@ -86,10 +86,11 @@ class Folder:
             self._note(self._histories[path], loaded)
             done(loaded)
 
+        urgent = self.catalog.was_edited(self._project.relative(path))
         history = self._histories.setdefault(path, _History())
         if history.retry:
             history.retry.cancel()
-        self._loop.call_at(history.rests_until, self._loader.load, path, report)
+        self._loop.call_at(history.rests_until, self._loader.load, path, report, urgent)
 
     def _note(self, history: _History, loaded: LoadedFile) -> None:
         """A failure may pass, as when the loader was killed, so it is retried, ever less often."""

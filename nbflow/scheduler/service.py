@@ -30,7 +30,7 @@ log = logging.getLogger("nbflow.scheduler")
 
 # Timers don't count a laptop's sleep or a jump of the clock, so no wait is longer than this.
 _GLANCE_SECONDS = 1.0
-_SWEEP_SECONDS = 30
+_SWEEP_SECONDS = 60
 
 
 class Scheduler:

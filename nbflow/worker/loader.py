@@ -25,20 +25,27 @@ class Loader:
     def __init__(self, servers: WarmServers) -> None:
         self._servers, self._supervisor = servers, servers.supervisor
         self._queue: deque[tuple[Path, Loaded]] = deque()
+        self._notebooks: deque[tuple[Path, Loaded]] = deque()
         self._quick: set[Child] = set()
         self._running: set[Child] = set()
 
-    def load(self, path: Path, done: Loaded) -> None:
+    def load(self, path: Path, done: Loaded, urgent: bool = False) -> None:
         """Calls `done` later, on the loop, whatever the file does."""
-        if path.suffix.lower() == ".py":
-            self._queue.append((path, done))
+        is_python = path.suffix.lower() == ".py"
+        queue = self._queue if is_python else self._notebooks
+        (queue.appendleft if urgent else queue.append)((path, done))
+        if is_python:
             self._supervisor.loop.call_soon(self._start_more)
-        else:
-            self._supervisor.loop.call_soon(self._load_notebook, path, done)
+        elif len(queue) == 1:
+            self._supervisor.loop.call_soon(self._load_notebook)
 
-    def _load_notebook(self, path: Path, done: Loaded) -> None:
+    def _load_notebook(self) -> None:
+        """One a turn of the loop, so that a thousand hold up no tick."""
         from nbflow.notebook.loading import load_notebook_file
 
+        path, done = self._notebooks.popleft()
+        if self._notebooks:
+            self._supervisor.loop.call_soon(self._load_notebook)
         try:
             loaded = load_notebook_file(path, self._supervisor.project)
         except Exception as error:  # One odd file must not stop the scheduler that reads it.
