@@ -16,7 +16,7 @@ from nbflow.client import sources, starting
 from nbflow.client.reading import Moment, editing, moment_of, reading
 from nbflow.client.starting import Backfill, Overrides
 from nbflow.client.views import ResumeStep, RunView
-from nbflow.client.watching import Watcher
+from nbflow.client.watching import INTERRUPTED, Watcher
 from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError, NbflowError, NotFound, StoreError
 from nbflow.model.records import RunRecord
@@ -29,7 +29,11 @@ from nbflow.system.files import replacing
 
 _QUIET_SECONDS = 0.5
 _RUNS_SEARCHED = 200
-_STOPS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM", signal.SIGHUP: "a closed terminal"}
+_STOPS = {
+    signal.SIGINT: INTERRUPTED,
+    signal.SIGTERM: "Cancelled by SIGTERM",
+    signal.SIGHUP: "Cancelled because its terminal closed",
+}
 
 
 class LocalRuns:
@@ -81,12 +85,8 @@ class LocalRuns:
 
     def _drive(self, first: RunRecord | None) -> None:
         """Until this process owns no run. One interrupt cancels them; a second waits no longer."""
-        with _stops_as_interrupts():
-            try:
-                self._follow(first)
-            except KeyboardInterrupt as stop:
-                self._foreground.cancel(f"Cancelled by {str(stop) or _STOPS[signal.SIGINT]}")
-                self._follow(None)
+        with _cancelling_on_signals(self._foreground.cancel):
+            self._follow(first)
         # Else a project with no scheduler would keep every checkpoint.
         with suppress(OSError, StoreError):
             checkpoints.prune(self._database, utcnow())
@@ -158,9 +158,17 @@ def copy_notebook(executed: str, output: Path) -> None:
 
 
 @contextmanager
-def _stops_as_interrupts() -> Iterator[None]:
+def _cancelling_on_signals(cancel: Callable[[str], None]) -> Iterator[None]:
+    # A handler runs in the middle of anything, an import or a query, so it leaves that alone.
+    cancelling: list[threading.Thread] = []
+
     def interrupt(number: int, _: object) -> None:
-        raise KeyboardInterrupt(_STOPS[signal.Signals(number)])
+        if not cancelling:
+            reason = _STOPS[signal.Signals(number)]
+            cancelling.append(threading.Thread(target=cancel, args=(reason,)))
+            cancelling[0].start()
+        elif number == signal.SIGINT:
+            raise KeyboardInterrupt
 
     numbers = list(_STOPS) if threading.current_thread() is threading.main_thread() else []
     if signal.SIGHUP in numbers and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
@@ -173,3 +181,5 @@ def _stops_as_interrupts() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        for thread in cancelling:
+            thread.join()

@@ -10,6 +10,8 @@ from nbflow.model.states import RunState, RunType, TaskState
 if TYPE_CHECKING:
     from nbflow.client import Client
 
+INTERRUPTED = "Cancelled by Ctrl-C or an interrupt"
+
 
 class Watcher:
     """Hears nothing; override what you need. It is called between turns, so it must be quick."""

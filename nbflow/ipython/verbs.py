@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from nbflow.client import Client, text
 from nbflow.client.inputs import parse_conf
 from nbflow.client.views import RunResult, RunView, TaskView
-from nbflow.client.watching import LineWatcher
+from nbflow.client.watching import INTERRUPTED, LineWatcher
 from nbflow.ipython import targets
 from nbflow.model.errors import InputError, NbflowError, NotFound
 from nbflow.model.states import FINISHED_STATES, RunState
@@ -192,6 +192,7 @@ def backfill(
         print(text.table(text.backfill_rows(client.runs.backfill(dag_id, preview=True, **choices))))
         return
     ended = client.backfill(dag_id, watcher=_Progress(), **choices)
+    _stop_if_interrupted(ended)
     print(
         text.table(
             [{"run": each.run_id, "state": each.state, "reason": each.reason} for each in ended]
@@ -300,12 +301,19 @@ def _run(kernel: Kernel, target: str | None, **choices: Any) -> RunResult:
     source = kernel.source(target)
     with _following(kernel.client) as follow:
         result = kernel.client.run(source, watcher=_Progress(follow), **choices)
+    _stop_if_interrupted([result])
     lines = text.outcome_lines(result)
     if result.state is RunState.FAILED:
         named = "" if target is None else f" {target}"
         lines.append(f"`%nbflow debug{named}` looks into it, and `%nbflow resume{named}` goes on.")
     print("\n".join(lines))
     return ShownResult(*astuple(result))
+
+
+def _stop_if_interrupted(runs: Sequence[RunView | RunResult]) -> None:
+    """Whoever interrupts the kernel wants the cells below to wait too."""
+    if any(each.reason == INTERRUPTED for each in runs):
+        raise NbflowError(f"{INTERRUPTED}. Finished tasks are kept for a resume.")
 
 
 @contextmanager

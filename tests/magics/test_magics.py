@@ -104,10 +104,12 @@ def test_a_dag_from_a_cell_runs_each_task_in_its_own_process(cell):
 
 def test_interrupting_the_kernel_cancels_the_run(cell):
     write_notebook(Path("slow.ipynb"), "import time; open('began', 'w').close(); time.sleep(600)")
-    cell.kernel.execute("result = %nbflow run slow.ipynb")
+    cell.kernel.execute("%nbflow run slow.ipynb")
     wait_for(Path("began").exists)
     cell.manager.interrupt_kernel()
-    assert "Cancelled" in cell("result.reason")
+    assert cell.kernel.get_shell_msg(timeout=120)["content"]["status"] == "error"
+    with Client() as client:
+        assert client.runs.find("slow").reason.startswith("Cancelled")
 
 
 def test_scheduling_triggering_and_backfilling(cell):
