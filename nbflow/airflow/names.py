@@ -50,6 +50,11 @@ _AUTHORING = (
     ),
     core("models.param sdk.definitions.param", "authoring.params", "Param ParamsDict DagParam"),
     core("utils.types sdk.definitions._internal.types", "authoring.params", "NOTSET ArgNotSet"),
+    core(
+        "sdk.definitions.retry_policy",
+        "authoring.retry_policies",
+        "RetryPolicy ExceptionRetryPolicy RetryRule RetryAction RetryDecision",
+    ),
     core("models.variable sdk.definitions.variable", "authoring.variable", "Variable"),
     core("models.xcom sdk.bases.xcom", "authoring.xcoms", "BaseXCom"),
     core("models.xcom utils.xcom", "model.spec", "XCOM_RETURN_KEY=RETURN_KEY"),
@@ -99,6 +104,7 @@ _SCHEDULING = (
         "authoring.assets",
         "Asset Dataset AssetAlias AssetAll AssetAny",
     ),
+    core("sdk.definitions.asset.decorators", "authoring.asset_dags", "asset"),
     core("datasets.metadata sdk.definitions.asset.metadata", "authoring.assets", "Metadata"),
     core(
         "timetables.base sdk.bases.timetable",

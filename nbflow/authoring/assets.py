@@ -151,6 +151,10 @@ class InletEvents:
         uri = uri_of(self._inlets[asset] if isinstance(asset, int) else asset)
         return list(map(Event, bridge.services().find_asset_events(uri)))
 
+    def for_asset(self, *, name: str | None = None, uri: str | None = None) -> list[Event]:
+        named = (each for each in self._inlets if getattr(each, "name", None) == name)
+        return self[uri or next(named, name or "")]
+
 
 class _Key(str):
     """A URI that also serves as the asset, since Airflow 2 keys by one and 3 by the other."""

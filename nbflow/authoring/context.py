@@ -91,7 +91,7 @@ class Context(MutableMapping[str, Any]):
         return run.get_previous_dagrun(RunState.SUCCESS) if run.id else None
 
 
-class _Lookup:
+class Lookup:
     """`var.value.name`, or `var.value.get("name", default)`."""
 
     def __init__(self, find: Callable[[str, Any], Any]) -> None:
@@ -117,7 +117,9 @@ def _params(context: Context) -> dict[str, Any]:
     conf = context["dag_run"].conf
     params = ParamsDict(context.declared_params)
     params.update(conf)
-    own = getattr(context["task"], "params", ())
+    checked = getattr(getattr(context["dag"], "params", None), "declared", {})
+    declared = getattr(getattr(context["task"], "params", None), "declared", {})
+    own = [name for name, param in declared.items() if param is not checked.get(name)]
     ParamsDict({name: params.get_param(name) for name in own}).validate()
     resolved = params.dump()
     for name in conf.keys() & context.declared_params:
@@ -172,10 +174,10 @@ _ALWAYS: dict[str, Maker] = {
     "params": _params,
     "macros": lambda context: macros,
     "var": lambda context: {
-        "value": _Lookup(Variable.get),
-        "json": _Lookup(lambda name, default: Variable.get(name, default, deserialize_json=True)),
+        "value": Lookup(Variable.get),
+        "json": Lookup(lambda name, default: Variable.get(name, default, deserialize_json=True)),
     },
-    "conn": lambda context: _Lookup(_connection),
+    "conn": lambda context: Lookup(_connection),
     "test_mode": lambda context: context["ti"].test_mode,
     "task_instance_key_str": _key_text,
     "task_reschedule_count": lambda context: context["ti"].record.detail.reschedules,
@@ -259,6 +261,14 @@ def get_current_context() -> Context:
     if scope.context_maker is None:
         raise AirflowException("There is no context here. Ask for it inside a running task.")
     return scope.context_maker()
+
+
+def refuse_missing_context(function: Callable[..., Any]) -> None:
+    """Airflow would fill these parameters in, so leaving them unset would fail only in a run."""
+    code = getattr(function, "__code__", None)
+    asked = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+    for name in {"task_state_store", "asset_state_store"}.intersection(asked):
+        raise AirflowException(f"nbflow doesn't support {name}. Keep that state in a Variable.")
 
 
 def call_with_context(

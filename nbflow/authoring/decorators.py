@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from nbflow.authoring import scope
 from nbflow.authoring.arguments import as_list, refuse_unknown
-from nbflow.authoring.context import CONTEXT_NAMES
+from nbflow.authoring.context import CONTEXT_NAMES, refuse_missing_context
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.authoring.expansion import Expansion, MappedArgument, Product, Rows
@@ -43,6 +43,7 @@ class _Decorated:
     def __init__(self, function: Function, options: dict[str, Any]) -> None:
         if not callable(function):
             raise TypeError(f"Give options by name, such as task_id={function!r}.")
+        refuse_missing_context(function)
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self.function, self.options = function, options
         self.name = getattr(function, "__name__", type(function).__name__)

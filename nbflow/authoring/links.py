@@ -161,8 +161,13 @@ class SetupBlock:
         paired = [task for end in setups for task in end.downstream_list if task.is_teardown]
         setups += [task for end in teardowns for task in end.upstream_list if task.is_setup]
         ids = {task.task_id for task in inside}
-        link(setups, [task for task in inside if not task.upstream_task_ids & ids])
-        link([task for task in inside if not task.downstream_task_ids & ids], teardowns + paired)
+        for task in (*setups, *teardowns, *paired):
+            task.opens_block = True
+        # As in Airflow, an inner pair is enclosed only if it opened a block of its own.
+        work = [t for t in inside if t.opens_block or not (t.is_setup or t.is_teardown)]
+        link(setups, [task for task in work if not task.upstream_task_ids & ids] or work[:1])
+        last = [task for task in work if not task.downstream_task_ids & ids] or work[-1:]
+        link(last, teardowns + paired)
 
 
 class SetupList(list[Linkable]):

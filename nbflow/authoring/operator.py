@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
     from nbflow.authoring.groups import TaskGroup
     from nbflow.authoring.mapping import OperatorPartial
+    from nbflow.authoring.retry_policies import RetryPolicy
 
 Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 
@@ -45,7 +46,6 @@ _WEIGHT_RULES = ("downstream", "upstream", "absolute")
 # Arguments that are taken only with the value that changes nothing.
 _UNSUPPORTED = {
     "run_as_user": None,
-    "retry_policy": None,
     "executor": None,
     "ignore_first_depends_on_past": True,
     "wait_for_past_depends_before_skipping": False,
@@ -95,6 +95,7 @@ class BaseOperator(Node, metaclass=OperatorType):
     operator_extra_links: Sequence[Any] = ()
     ui_color, ui_fgcolor = "#fff", "#000"
     is_empty = False  # It does nothing, so it needs no process unless it has callbacks.
+    opens_block = False  # It is a setup or teardown that a `with` block was opened on.
     start_from_trigger = False  # It begins by deferring, as `start_trigger_args` says.
     start_trigger_args: StartTriggerArgs | None = None
     doc = doc_md = doc_rst = doc_json = doc_yaml = ""
@@ -121,6 +122,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         retry_delay: timedelta | float = timedelta(seconds=300),
         retry_exponential_backoff: float = False,
         max_retry_delay: timedelta | float | None = None,
+        retry_policy: RetryPolicy | None = None,
         execution_timeout: timedelta | float | None = None,
         sla: timedelta | None = None,
         start_date: datetime | None = None,
@@ -167,6 +169,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         self.retry_delay = to_timedelta("retry_delay", retry_delay) or timedelta()
         self.retry_exponential_backoff = retry_exponential_backoff
         self.max_retry_delay = to_timedelta("max_retry_delay", max_retry_delay)
+        self.retry_policy = retry_policy
         self.execution_timeout = to_timedelta("execution_timeout", execution_timeout)
         self.sla = to_timedelta("sla", sla)
         self.start_date, self.end_date = start_date, end_date

@@ -21,7 +21,7 @@ from nbflow.model.states import RunState, TaskState
 class ExternalTaskSensor(StatelessSensor):
     """Waits for another DAG's run of the same date, or for tasks or a group in it.
 
-    `execution_delta` looks back from this run's date. `execution_date_fn` turns it into other dates.
+    `execution_delta` looks back from this run's date. `execution_date_fn` gives any others.
     """
 
     template_fields: Sequence[str] = (

@@ -36,7 +36,7 @@ def prompt_pause(waited: float, poke_interval: float) -> float:
 
 
 class TriggerDagRunOperator(BaseOperator):
-    """Starts a run of another DAG, dated now unless `logical_date` is given, and may wait for it."""
+    """Starts a run of another DAG, dated now by default, and may wait for it."""
 
     template_fields: Sequence[str] = (
         "trigger_dag_id",

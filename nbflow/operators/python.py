@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import Any
 
-from nbflow.authoring.context import Context, call_with_context
+from nbflow.authoring.context import Context, call_with_context, refuse_missing_context
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import BaseSensorOperator
@@ -33,6 +33,7 @@ class FunctionOperator(BaseOperator):
                 f"The python_callable of {self.task_id!r} is {python_callable!r}, not a function. "
                 "Pass the function itself, without calling it."
             )
+        refuse_missing_context(python_callable)
         self.python_callable = python_callable
         self.op_args = () if op_args is None else op_args
         self.op_kwargs = {} if op_kwargs is None else op_kwargs

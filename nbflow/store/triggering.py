@@ -4,7 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from nbflow.model.errors import InputError
+from nbflow.model.errors import Conflict, InputError
 from nbflow.model.params import checked_conf
 from nbflow.model.records import RunRecord
 from nbflow.model.services import RunQuery, RunRequest
@@ -23,7 +23,10 @@ def trigger(db: sa.Connection, request: RunRequest, now: datetime, owner: str | 
     conf = checked_conf(spec, request.conf, {})
     dates = manual_dates(spec.schedule, spec.dialect, now, request.logical_date or now)
     run_id = request.run_id or run_id_for(spec.dialect, RunType.MANUAL, dates)
-    if request.reset and (found := runs.find(db, RunQuery((spec.dag_id,), (run_id,)))):
+    same_date = RunQuery((spec.dag_id,), logical_dates=(dates.logical_date or now,))
+    if found := runs.find(db, RunQuery((spec.dag_id,), (run_id,))) or runs.find(db, same_date):
+        if not request.reset:
+            raise Conflict(f"{spec.dag_id} has a run with that id or date: {found[0].run_id}.")
         every_task = tasks.find(db, found[0].id)
         run_edits.clear(db, found[0], every_task, now, version=version, conf=conf, owner=owner)
         return runs.get(db, found[0].id) or found[0]

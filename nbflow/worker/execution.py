@@ -123,7 +123,10 @@ class Attempt:
                 return self._resume(deferral)
             if self._task.start_from_trigger and self._task.start_trigger_args:
                 raise self._task.start_trigger_args.deferral()
-            return self._task.execute(self._context)
+            execute = self._task.execute
+            if getattr(getattr(execute, "__code__", None), "co_argcount", 2) < 2:
+                return execute(context=self._context)  # Written as `execute(self, **kwargs)`.
+            return execute(self._context)
         except SystemExit as exit:
             if exit.code or not self._task.rules.exit_zero_succeeds:
                 raise
@@ -201,13 +204,22 @@ class Attempt:
             return Outcome(job.id, TaskState.UP_FOR_RESCHEDULE, error.reason, wake_at=wake_at)
         if isinstance(error, raised.TaskDeferred):
             return self._defer(error)
-        outcome = failed(job, error)
+        outcome = self._by_policy(failed(job, error), error)
         assert outcome.detail.failure is not None
         self._context["exception"] = error
         self._ti.record = replace(self._record, ended_at=utcnow())
         will_retry = job.will_retry and outcome.may_retry
         callbacks.task_failed(self._context, will_retry, outcome.detail.failure.traceback)
         return outcome
+
+    def _by_policy(self, outcome: Outcome, error: BaseException) -> Outcome:
+        policy, ti = self._task.retry_policy, self._ti
+        if policy is None or not outcome.may_retry:
+            return outcome
+        decision = policy.evaluate(error, ti.try_number, ti.max_tries, self._context)
+        _log.info("The retry policy says %s. %s", decision.action.value, decision.reason or "")
+        wake_at = None if decision.retry_delay is None else utcnow() + decision.retry_delay
+        return replace(outcome, may_retry=decision.action.value != "fail", wake_at=wake_at)
 
     def _defer(self, request: raised.TaskDeferred) -> Outcome:
         def save(value: Any) -> Any:

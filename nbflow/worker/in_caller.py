@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from nbflow.authoring import scope
 from nbflow.authoring.dag import DAG
-from nbflow.model.base import utcnow
 from nbflow.model.messages import Job, JobKind, Outcome
 from nbflow.model.spec import DagSpec, PinnedDag, TaskSpec
 from nbflow.model.states import TaskState
@@ -60,7 +59,7 @@ class CallerExecutor:
         while self._queue:
             outcome = self._outcome_of(*self._queue.popleft())
             if outcome.state is TaskState.FAILED:
-                outcome = replace(outcome, wake_at=utcnow())  # A test shouldn't wait to retry.
+                outcome = replace(outcome, retry_at_once=True)  # A test shouldn't wait to retry.
             self._loop.call_soon_threadsafe(self._report, outcome)
 
     def _outcome_of(self, job: Job, spec: DagSpec) -> Outcome:

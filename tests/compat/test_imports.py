@@ -84,7 +84,7 @@ def test_modules_are_names_too_and_one_name_loads_one_module(project):
         from airflow.operators import bash
         from airflow.sdk import macros, timezone
         airflow.utils.dates.days_ago(1), models.Variable, bash.BashOperator, macros.ds_add
-        print([name for name in ("sqlalchemy", "nbflow.operators.virtualenv") if name in sys.modules])
+        print(sorted({"sqlalchemy", "nbflow.operators.virtualenv"} & sys.modules.keys()))
     """)
     assert shown == "[]"
 

@@ -278,7 +278,8 @@ def test_a_teams_own_tests_pass_under_plain_pytest(project):
 
         def test_a_dag_made_in_the_test():
             seen = []
-            with DAG("local", schedule=None, on_failure_callback=lambda c: seen.append("dag")) as dag:
+            dag = DAG("local", schedule=None, on_failure_callback=lambda _: seen.append("dag"))
+            with dag:
                 (
                     BashOperator(task_id="marked", bash_command="exit 1")
                     >> TimeDeltaSensorAsync(task_id="wait", delta=timedelta(seconds=0.2))
@@ -299,6 +300,6 @@ def test_a_teams_own_tests_pass_under_plain_pytest(project):
                 test_cycle(dag)
         """,
     )
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "5 passed" in done.stdout

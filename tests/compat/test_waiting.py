@@ -81,7 +81,8 @@ deferred = scenario(
             self.trigger, self.limit = trigger, limit
 
         def execute(self, context):
-            self.defer(trigger=self.trigger, method_name="done", kwargs={"n": 7}, timeout=self.limit)
+            resumption = {"method_name": "done", "kwargs": {"n": 7}}
+            self.defer(trigger=self.trigger, timeout=self.limit, **resumption)
 
         def done(self, context, n, event):
             return [n, event if isinstance(event, dict) else type(event).__name__.lower()]
@@ -161,7 +162,8 @@ other_dags = scenario(
 
         today = {"execution_date": "{{ ds }}", "conf": {"n": 1}}
         first = trigger("first", wait_for_completion=True, **today)
-        first >> [trigger("again", **today), trigger("skips", skip_when_already_exists=True, **today)]
+        first >> trigger("again", **today)
+        first >> trigger("skips", skip_when_already_exists=True, **today)
         trigger(
             "fails",
             execution_date="2024-03-14",
@@ -178,7 +180,9 @@ other_dags = scenario(
         sensor("sees_failure", failed_states=["failed"], **day_before)
         sensor("skips_on_failure", skipped_states=["failed"], **day_before)
         sensor("checks", external_task_id="work.divid", check_existence=True)
-        ExternalTaskMarker(task_id="marker", external_dag_id="child", external_task_id="work.divide")
+        ExternalTaskMarker(
+            task_id="marker", external_dag_id="child", external_task_id="work.divide"
+        )
     """,
     "--date",
     "2024-03-15",

@@ -62,9 +62,8 @@ def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) 
         return replace(task, reason=reason or waits, wake_at=outcome.wake_at)
     task = replace(task, ended_at=now)
     if outcome.state is TaskState.FAILED and outcome.may_retry and will_retry(task, spec):
-        wake_at = (
-            None if outcome.retry_at_once else now + timedelta(seconds=retry_delay(task, spec))
-        )
+        usual = now + timedelta(seconds=retry_delay(task, spec))
+        wake_at = None if outcome.retry_at_once else outcome.wake_at or usual
         return replace(task, state=TaskState.UP_FOR_RETRY, wake_at=wake_at)
     return task
 
