@@ -253,6 +253,9 @@ class DAG:
         if len(self.task_dict) >= TASKS_PER_DAG:
             raise InputError(f"A DAG can have {TASKS_PER_DAG:,} tasks. Split it, or use expand().")
         task.task_group = task.task_group or self.task_group
+        task.params.declared = self.params.declared | task.params.declared
+        task.start_date = to_pendulum(task.start_date, self.timezone) or self.start_date
+        task.end_date = to_pendulum(task.end_date, self.timezone) or self.end_date
         self.task_dict[task.task_id] = task.task_group.children[task.task_id] = task
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
-from contextlib import contextmanager
+from collections.abc import ItemsView, KeysView, ValuesView
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template, pass_environment
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
 
 # What a template can read without a lookup, and so without being seen to.
-_READ_WHOLE = re.compile(r"\brun_id\b|\bparams\b(?![.\[])")
+_ALL_PARAMS = re.compile(r"\bparams\b(?![.\[])")
+_NAMING = re.compile(r"\{%[-+\s]*(?!if\b|elif\b|else\b|end)\w")
 
 
 class _Text(SandboxedEnvironment):
@@ -38,6 +38,7 @@ class _Watched(_Text):
     read: dict[int, Any]  # The given values, and their containers, that have been looked up.
     has_statements = False  # Then a value may be read in one place and written in another.
     reads_whole = False
+    authors: Any = None  # What the latest lookup found, if that was a default or a variable.
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self._note(obj, super().getattr(obj, attribute))
@@ -55,12 +56,14 @@ class _Watched(_Text):
             list(found) if isinstance(found, ItemsView | KeysView | ValuesView) else found
         ):
             self.read[id(found)] = found
+        elif self.given.is_authors(container):
+            self.authors = found
         return found
 
 
 @pass_environment
 def _mark(environment: _Watched, value: Any) -> Any:
-    suspect = environment.read or environment.reads_whole
+    suspect = (environment.read or environment.reads_whole) and value is not environment.authors
     if not environment.has_statements:
         environment.read = {}
     if isinstance(value, Trusted):
@@ -69,12 +72,12 @@ def _mark(environment: _Watched, value: Any) -> Any:
     return environment.given.mark(text) if suspect else environment.given.mark_within(text)
 
 
-@contextmanager
-def watching(environment: Any, given: TriggerValues, source: str) -> Iterator[None]:
-    environment.given, environment.read = given, {}
-    environment.has_statements = "{%" in source
-    environment.reads_whole = bool(_READ_WHOLE.search(source))
-    yield
+def watch(environment: Any, given: TriggerValues, source: str) -> None:
+    """Readies a watched environment to render `source`."""
+    environment.given, environment.read, environment.authors = given, {}, None
+    environment.has_statements = bool(_NAMING.search(source))
+    reads_run_id = given.has_run_id and "run_id" in source
+    environment.reads_whole = reads_run_id or bool(_ALL_PARAMS.search(source))
 
 
 def make_environment(dag: DAG | None, native: bool, watched: bool) -> Environment:

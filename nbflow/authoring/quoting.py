@@ -5,7 +5,7 @@ they were given. It returns what to write for each value.
 """
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import NoReturn
 
 from nbflow.authoring.exceptions import UnsafeValue
@@ -16,18 +16,22 @@ _SHELL_WORD = re.compile(r"[\w@%+=:,./-]*")
 _SHELL_WORDS = re.compile(r"[\w@%+=:,./ -]*")
 _SHELL_QUOTED = re.compile(r"""'[^']*'(?:"'"'[^']*')*""")
 _SHELL_TOKEN = re.compile(
-    r"""(?P<comment>\#.*)|(?P<end>[;&|(){}\n`]|\$\()"""
-    r"""|(?P<word>(?:\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\$\{[^}]*\}|\$(?!\()"""
+    r"""(?P<comment>\#.*)|(?P<end>[;|()\n`]|&(?!>)|\$\(|\{(?=\s))"""
+    r"""|(?P<word>(?:[<>]&|&>|\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\$\{[^}]*\}|\$(?!\()"""
     r"""|[^\s;&|()`'"\\$])+)|(?P<stray>\S)"""
 )
 _SHELL_PART = re.compile(r"""\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|[\s\S]""")
 _ASSIGNMENT = re.compile(r"\w+=")
-_BEFORE_COMMAND = re.compile(r"if|then|elif|else|while|until|do|!|time|exec|env|sudo|nohup|command")
+_BEFORE_COMMAND = re.compile(
+    r"if|then|elif|else|while|until|do|!|time|exec|env|sudo|nohup|command|\\\n"
+)
 # Text that the shell, or a shell that it starts, reads a second time or as arithmetic.
 _READS_AGAIN = re.compile(
     r"<<(?!<)|\(\(|\[\[|\$\[|\$'|`|(?<![\w./-])(eval|ssh|su|watch|xargs|parallel|trap|let)\s"
     r"|(\||<\()\s*(\S*/)?(ba|z|da|k)?sh\b"
 )
+_HERE_DOCUMENT = re.compile(r"""(.*)<<-?\s*['"]?(\w+).*\n([\s\S]*?)^\s*\2$""", re.MULTILINE)
+_SHELL_NAME = re.compile(r"\b(ba|z|da|k|s)?sh\b")
 _CODE_FLAG = re.compile(r"-[a-z]?[ce]|--(command|eval|execute|query|sql)")
 _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|Rscript)")
 
@@ -56,23 +60,43 @@ def for_shell(written: list[str], values: list[str], given: Container[str]) -> l
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
     tokens = list(_SHELL_TOKEN.finditer(text))
     unclear = bool(_READS_AGAIN.search(text)) or any(token["stray"] for token in tokens)
+    prose = [
+        range(*found.span(3))
+        for found in _HERE_DOCUMENT.finditer(text)
+        if not _SHELL_NAME.search(text[found.start() : found.start(3)])
+    ]
     waiting, settled = iter(values), []
-    command: list[str] = []
-    for token in tokens:
+    for token, command in _words(tokens):
         word = token[0]
-        if token["end"]:
-            command = []
-            continue
+        is_prose = token["comment"] or any(token.start() in span for span in prose)
         for part in _SHELL_PART.finditer(word):
             for _ in range(part[0].count(_HOLE)):
                 value, before = next(waiting), word[: part.start()]
-                if not command and not _ASSIGNMENT.match(word) and not token["comment"]:
+                if not command and not _ASSIGNMENT.match(word) and not is_prose:
                     _check_command_name(value, word)
                 risky = unclear or token["comment"] or before.endswith("$")
                 settled.append(_in_shell(value, part[0], word, command, bool(risky), given))
-        if command or not (_ASSIGNMENT.match(word) or _BEFORE_COMMAND.fullmatch(word)):
-            command.append(word)
     return settled
+
+
+def _words(tokens: list[re.Match[str]]) -> Iterator[tuple[re.Match[str], list[str]]]:
+    """Each word, with the words of its command so far. There are none if it names the command."""
+    command: list[str] = []
+    outer: list[tuple[str, list[str]]] = []  # What closes each open substitution, and what then.
+    for token in tokens:
+        word = token[0]
+        if outer and word == outer[-1][0]:
+            command = outer.pop()[1]
+        elif word in ("(", "$(", "`"):
+            outer.append(("`" if word == "`" else ")", command))
+            is_array = word == "(" and token.string[: token.start()].endswith("=")
+            command = ["="] if is_array else []
+        elif token["end"]:
+            command = []
+        else:
+            yield token, command
+            if command or not (_ASSIGNMENT.match(word) or _BEFORE_COMMAND.fullmatch(word)):
+                command = [*command, word]
 
 
 def _check_command_name(value: str, word: str) -> None:

@@ -172,7 +172,7 @@ class Renderer:
         return text if result == text else result
 
     def _through_jinja(self, text: str, is_file: bool, watched: bool) -> Any:
-        from nbflow.authoring.jinja import run_template, watching
+        from nbflow.authoring.jinja import run_template, watch
 
         # Code is text, so it is never rendered to a native value.
         environment = self._templating.environment(self._native and not watched, watched)
@@ -184,10 +184,11 @@ class Renderer:
             else self._templating.compile(text, environment)
         )
         names = ChainMap(self._context, template.globals)
-        if not watched:
-            return run_template(template, names)
-        with watching(environment, self._trigger_values, "{%" if is_file else text):
-            return run_template(template, names)
+        if watched:
+            loader = environment.loader
+            source = loader.get_source(environment, text)[0] if is_file and loader else text
+            watch(environment, self._trigger_values, source)
+        return run_template(template, names)
 
 
 def _is_native(task: BaseOperator) -> bool:

@@ -32,6 +32,7 @@ class TriggerValues:
         run: RunRecord | None = getattr(context.get("dag_run"), "record", None)
         self._texts: set[str] = set()
         self._marked: list[str] = []
+        self._context, self.has_run_id = context, False
         if run is None:
             return
         declared = context.declared_params
@@ -41,6 +42,7 @@ class TriggerValues:
                 self._texts.update(_texts_in(value if param else {name: value}))
         if not _PLAIN_WORD.fullmatch(run.run_id) or "--" in run.run_id:
             self._texts.add(run.run_id)
+            self.has_run_id = True
         self._texts.discard("")
 
     def __bool__(self) -> bool:
@@ -48,6 +50,12 @@ class TriggerValues:
 
     def are_within(self, value: Any) -> bool:
         return any(text in self._texts for text in _texts_in(value))
+
+    def is_authors(self, container: Any) -> bool:
+        """Whether what is looked up in it, unless it was given, is the author's own text."""
+        from nbflow.authoring.context import Lookup
+
+        return isinstance(container, Lookup) or container is self._context["params"]
 
     def mark(self, text: str) -> str:
         self._marked.append(text)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
+from pickle import PicklingError
 from typing import Any
 
 from nbflow.authoring import bridge
@@ -64,7 +65,13 @@ class XComs:
     def push(self, key: str, value: Any) -> None:
         if not isinstance(key, str):
             raise InputError(f"An XCom's key must be text, not {key!r}.")
-        stored, task = self._save(key, value), self._task
+        try:
+            stored, task = self._save(key, value), self._task
+        except (TypeError, PicklingError) as error:
+            raise InputError(
+                f"The XCom {key!r} can't be stored: {error}. Return plain data or a file's path, "
+                "or set do_xcom_push=False."
+            ) from None
         if self.held is None:
             bridge.services().push_xcom(self._run.id, task.task_id, task.map_index, key, stored)
         else:

@@ -278,3 +278,23 @@ def test_a_runs_timeout_calls_back_once(project):
         """
     assert run(project, source)["slow"].state == "skipped"
     assert (project.root / "ended").read_text() == "failed\n"
+
+
+def test_an_operator_sees_its_dags_settings_and_can_use_a_pool(project):
+    source = """
+        import multiprocessing
+        from datetime import datetime
+        from nbflow import DAG, BaseOperator, task
+
+        class Keywords(BaseOperator):
+            def execute(self, **kwargs):
+                with multiprocessing.Pool(1) as pool:
+                    return [self.params["k"], self.start_date.year, *pool.map(abs, [-3])]
+
+        with DAG("d", start_date=datetime(2024, 1, 1), params={"k": 1}):
+            Keywords(task_id="a")
+            task(lambda: (n for n in ()), task_id="lazy")()
+        """
+    tasks = run(project, source)
+    assert returned(tasks["a"]) == [1, 2024, 3]
+    assert "do_xcom_push=False" in tasks["lazy"].reason

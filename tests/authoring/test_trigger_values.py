@@ -63,6 +63,11 @@ PASSED = [
 PASSED_OR_REFUSED = [
     "{{ params.x }}",
     "true && {{ params.x }}",
+    "true && \\\n {{ params.x }}",
+    "V=$(date) {{ params.x }}",
+    "{ {{ params.x }}; }",
+    "bash <<END\n{{ params.x }}\nEND",
+    "{% set y = params.x | lower %}{{ params.own }}; echo {{ y }}",
     "eval echo {{ params.x }}",
     'bash -c "echo {{ params.x }}"',
     "sh -c '{{ params.x }}'",
@@ -108,6 +113,22 @@ def test_ordinary_values_and_the_authors_text_are_written_as_they_are(project):
         assert command == f'bash -c "ls {value}"'
     assert bash(prepared("x; y", command="echo {{ params.own }}")[0].command) == "b"
     assert bash(prepared("echo a | tr a c", command="{{ params.x | trusted }}")[0].command) == "c"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "echo $(date) `date` {{ params.x }} 2>&1 {{ params.x }} &>{{ params.x }}",
+        "find . -exec cp {} {{ params.x }} +",
+        "cat <<END\n{{ params.x }}\nit's here\nEND",
+        "all=({{ params.x }})",
+        "{% if params.x %}{{ params.own }}{% endif %} {{ run_id }} {{ params.x }}",
+        "{% set n = params.x %}{{ params.own }} {{ n }}",
+    ],
+)
+def test_a_command_with_ordinary_values_is_what_plain_jinja_gives(template, project):
+    task, _ = prepared("a b", command=template, plain=template)
+    assert task.command == task.plain
 
 
 def test_a_run_id_stays_text(project):
