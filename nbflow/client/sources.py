@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nbflow.client import reruns
 from nbflow.model.errors import InputError, NotFound
-from nbflow.model.records import RunRecord, TaskRecord
+from nbflow.model.records import TaskRecord
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.model.states import TaskState
 from nbflow.notebook.schedule_file import SUFFIX, dag_id_of, notebook_of, read_schedule_file
 from nbflow.system.project import Project
 
@@ -178,11 +178,19 @@ def existing(project: Project, file: str, dag_id: str) -> Path:
     return project.root / file
 
 
-def outdated_tasks(
-    project: Project, run: RunRecord, old: DagSpec, new: DagSpec, rows: Collection[TaskRecord]
+def lost_tasks(
+    project: Project, spec: DagSpec, rows: Sequence[TaskRecord], running: Collection[str]
 ) -> dict[str, str]:
-    """Tasks whose success can't be built on any more, and why."""
-    return reruns.changed_tasks(old, new)
+    """Tasks that succeeded, but whose variables the `running` ones could no longer restore."""
+    notebooks = {task.notebook for task in spec.tasks if task.task_id in running} - {None}
+    done = {row.task_id for row in rows if row.state is TaskState.SUCCESS}.difference(running)
+    kept = [t for t in spec.tasks if t.notebook in notebooks and t.task_id in done and not t.width]
+    if not kept:
+        return {}
+    from nbflow.notebook.checkpoints import inspection
+
+    lost = inspection.lost_tasks(project, rows[0].run, kept)
+    return {task_id: f"It succeeded, but {why}." for task_id, why in lost.items()}
 
 
 def _recorded(database: "Database", dag_id: str) -> "DagRecord | None":

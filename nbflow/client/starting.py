@@ -98,12 +98,15 @@ def resumed(
         )
     old, new, rows = look.spec(run.version), dag.spec, look.tasks(run)
     conf = overrides.upon(run.conf, old, new)
-    outdated = sources.outdated_tasks(look.database.project, run, old, new, rows)
+    outdated = reruns.changed_tasks(old, new)
     if changed := [name for name in conf if name not in run.conf or conf[name] != run.conf[name]]:
         reason = f"The parameter {changed[0]} changed."
         outdated = dict.fromkeys((task.task_id for task in new.tasks), reason)
     succeeded = run.state is RunState.SUCCESS
     steps, cleared = reruns.plan_resume(new, rows, outdated, succeeded)
+    running = {step.task_id for step in steps if not step.kept}
+    if lost := sources.lost_tasks(look.database.project, new, rows, running):
+        steps, cleared = reruns.plan_resume(new, rows, lost | outdated, succeeded)
     if not (succeeded and all(step.kept for step in steps) and len(new.tasks) == len(old.tasks)):
         version = dags.register(look.db, dag, utcnow())
         run_edits.clear(look.db, run, cleared, utcnow(), version=version, conf=conf, owner=owner)

@@ -193,7 +193,8 @@ class Tasks:
                 chosen = [task for task in chosen if task.state in states]
                 if not chosen:
                     continue
-                outdated = sources.outdated_tasks(self._database.project, run, old, dag.spec, rows)
+                outdated, names = reruns.changed_tasks(old, dag.spec), {t.task_id for t in chosen}
+                outdated |= sources.lost_tasks(self._database.project, dag.spec, rows, names)
                 chosen = reruns.with_consequences(dag.spec, rows, chosen, outdated)
                 cleared[run.run_id] = [look.task_view(task) for task in chosen]
                 marked += marked_by(look, chosen, len(_followed))

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -89,6 +90,12 @@ def test_a_notebook_resumes_after_its_cell_is_fixed(cli):
     assert xcoms(result) == {"a": {"x": 8}, "b": {"y": 9}}
     assert Path("ran").read_text() == "x"
     assert printed(json.loads(Path("out/second.ipynb").read_text())) == "9\n"
+
+    shutil.rmtree(".nbflow/runs/1/checkpoints")
+    assert "runs " not in cli("run", "sales.ipynb", "--resume").out
+    write_notebook(Path("sales.ipynb"), *cells, "[task:b] y = x + 2")
+    assert "runs  a  It succeeded, but" in cli("run", "sales.ipynb", "--resume").out
+    assert cli("xcom", "sales", "b", "y").out == "10\n"
 
 
 def test_the_example_project_runs_and_is_never_overwritten(cli):
