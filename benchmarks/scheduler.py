@@ -1,6 +1,7 @@
 """Measures a running scheduler: its delays and its idle cost, on an empty project and a large one.
 
 python -m benchmarks.scheduler [--dags 1000] [--tasks 1000000] [--idle 60]
+python -m benchmarks.scheduler --memory 100000
 """
 
 import argparse
@@ -8,7 +9,9 @@ import os
 import statistics
 import tempfile
 import time
+from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -29,6 +32,13 @@ SOURCE = """
 from nbflow import DAG, PythonOperator
 with DAG("{name}", schedule="{schedule}", description="{text}", is_paused_upon_creation=False):
     PythonOperator(task_id="t", python_callable=int)
+"""
+BUSY_TASKS = 100
+BUSY = f"""
+from nbflow import DAG, PythonOperator
+with DAG("busy", schedule="@continuous", max_active_runs=1, is_paused_upon_creation=False):
+    for number in range({BUSY_TASKS}):
+        PythonOperator(task_id=f"t{{number}}", python_callable=int)
 """
 
 
@@ -107,11 +117,17 @@ def measure(database, idle_seconds):
     return figures
 
 
-def measure_project(dag_count, task_count, idle_seconds):
+@contextmanager
+def new_project():
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder).resolve() / "project")
         os.environ["XDG_DATA_HOME"] = folder
         project.create()
+        yield project
+
+
+def measure_project(dag_count, task_count, idle_seconds):
+    with new_project() as project:
         for name in ["timed", *(f"other_{number}" for number in range(dag_count - 1))]:
             write_dag(project, name)
         database = Database(project)
@@ -125,12 +141,38 @@ def measure_project(dag_count, task_count, idle_seconds):
             daemon.stop(database)
 
 
+def measure_memory(task_count):
+    """The scheduler's and the driver's megabytes, after each fifth of that many tasks."""
+    with new_project() as project:
+        (project.dags / "busy.py").write_text(BUSY)
+        database = Database(project)
+        daemon.start(database)
+        try:
+            for fifth in range(1, 6):
+                seconds_until(partial(has_run, database, fifth * task_count // 5 // BUSY_TASKS))
+                status = daemon.status(database)
+                ours = (psutil.Process(each.pid) for each in (*status.schedulers, *status.drivers))
+                yield " + ".join(f"{process.memory_info().rss / 1e6:.1f}" for process in ours)
+        finally:
+            daemon.stop(database)
+
+
+def has_run(database, count):
+    time.sleep(0.2)
+    with database.read() as db:
+        return runs.get(db, count + 1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--dags", type=int, default=1000)
     parser.add_argument("--tasks", type=int, default=1_000_000)
     parser.add_argument("--idle", type=float, default=60, help="seconds")
+    parser.add_argument("--memory", type=int, metavar="TASKS", help="only follow memory use")
     arguments = parser.parse_args()
+    if arguments.memory:
+        print("Scheduler + driver (MB):", *measure_memory(arguments.memory), sep="\n")
+        return
     empty = measure_project(1, 0, arguments.idle)
     large = measure_project(arguments.dags, arguments.tasks, arguments.idle)
     print(f"{'':44}{'empty':>10}{'large':>10}")

@@ -218,3 +218,46 @@ def test_a_load_that_failed_by_chance_is_tried_again(live):
     live.start()
     live.dag()
     assert "SIGKILL" in live.log()
+
+
+def test_airflow_files_catch_up_and_feed_datasets_and_a_custom_timetable_goes_on(live):
+    source = """
+        from datetime import datetime, timedelta
+        from airflow import DAG, Dataset
+        from airflow.operators.bash import BashOperator
+        from airflow.operators.empty import EmptyOperator
+        from airflow.timetables.base import DagRunInfo, DataInterval, Timetable
+
+        class EveryOtherDay(Timetable):
+            def infer_manual_data_interval(self, *, run_after):
+                return DataInterval.exact(run_after)
+
+            def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+                last = last_automated_data_interval
+                start = last.end if last else restriction.earliest
+                if start <= restriction.latest:
+                    return DagRunInfo.interval(start, start + timedelta(2))
+
+        start, sales = datetime(2020, 1, 1), Dataset("s3://sales")
+        with DAG("a", schedule="@daily", start_date=start, end_date=start + timedelta(2)):
+            BashOperator(task_id="t", bash_command="true", outlets=[sales])
+        with DAG("consumer", schedule=[sales], start_date=start, max_active_runs=1):
+            EmptyOperator(task_id="t")
+        end = start + timedelta(419)
+        with DAG("custom", schedule=EveryOtherDay(), start_date=start, end_date=end):
+            EmptyOperator(task_id="t")
+    """
+    write(live.project.dags / "a.py", source)
+    live.start()
+    for dag_id in ("consumer", "a", "custom"):
+        live.unpause(dag_id)
+
+    def events_consumed():
+        return sum(len(run.asset_events) for run in live.runs("consumer", "success"))
+
+    wait_for(lambda: events_consumed() == 3, "the consumer")
+    assert [run.run_id for run in live.runs()] == [
+        f"scheduled__2020-01-0{day}T00:00:00+00:00" for day in (1, 2, 3)
+    ]
+    wait_for(lambda: len(live.runs("custom", "success")) == 210, "more runs than one load lists")
+    assert gaps(live.runs("custom")) == {timedelta(2)}

@@ -115,6 +115,12 @@ def test_changing_hourly_to_daily_repeats_no_covered_day():
     assert local(following, "UTC") == ["16 00:00", "17 00:00"]
 
 
+def test_a_start_date_that_moves_with_each_load_keeps_the_interval():
+    last = next_run(schedule("1d", start_date=at("2024-03-15 08:00")), None, at("2024-03-15 08:00"))
+    now = at("2024-03-15 08:15")
+    assert next_run(schedule("1d", start_date=now), last, now).run_after == at("2024-03-16 08:00")
+
+
 def test_months_keep_their_day():
     monthly = schedule("every month", start_date=at("2024-01-31"), catchup=True)
     runs = upcoming_runs(monthly, None, at("2025-01-01"), 3)

@@ -160,6 +160,9 @@ def _next_tick(
         return _run_at(schedule, series_of(schedule), max(now, start or now))
     series = _continued(schedule, last)
     floors = [series.after(last.run_after)] if last else []
+    if last and start and last.run_after < start <= now:
+        # A start date of now() moves with every load, and must not set off a run each time.
+        floors.append(series_of(schedule, last.run_after).after(last.run_after))
     if start:
         floors.append(series.at_or_after(start))
     elif ours and not (last and schedule.catchup):
