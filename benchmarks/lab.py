@@ -1,8 +1,12 @@
-"""How quick the views are, in a real JupyterLab and browser: `python -m benchmarks.lab`."""
+"""How quick the views are, in a real JupyterLab and browser: `python -m benchmarks.lab`.
+
+Arguments, such as `grid` or `state_change`, choose among the measures.
+"""
 
 import json
 import re
 import statistics
+import sys
 import tempfile
 import time
 from datetime import datetime
@@ -185,6 +189,8 @@ def main():
         lab.open(page)
         page.evaluate("jupyterapp.shell.activateById('nbflow-sidebar')")
         for name, (measure, goal, unit) in MEASURES.items():
+            if sys.argv[1:] and measure.__name__ not in sys.argv[1:]:
+                continue
             values = list(measure(lab, page))
             spread = f"{min(values):.0f} to {max(values):.0f}"
             median = statistics.median(values)

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.commands import write
 from tests.support.lab import button, dag_view, dialog, open_dag
+from tests.support.servers import wait_for
 
 MARKUP = "<img src=x onerror=window.ran=1>"
 
@@ -153,6 +154,35 @@ def test_backfill_grid_datasets_and_history_without_a_scheduler(lab, page):
     sidebar.get_by_role("button", name="datasets").click()
     view.get_by_role("tab", name="Datasets").click()
     expect(view.get_by_role("row", name="sales.csv")).to_contain_text(re.compile("daily . b"))
+
+
+def test_xcoms_show_tables_and_figures_and_the_view_survives_a_reload(lab, page):
+    write(
+        lab.root / "dags" / "pictures.py",
+        """
+        from nbflow import DAG, task
+
+        with DAG("pictures"):
+            @task
+            def draw(ti):
+                import pandas
+                from matplotlib.figure import Figure
+
+                ti.xcom_push("frame", pandas.DataFrame({"<b>name</b>": ["<i>tea</i>"]}))
+                return Figure(figsize=(2, 1))
+
+            draw()
+        """,
+    )
+    button(page, "Trigger pictures").click()
+    view = dag_view(page)
+    expect(button(view, "draw: success")).to_be_visible()
+    wait_for(lambda: b"pictures" in lab.request("lab/api/workspaces/default")[1], "the layout")
+    page.goto(f"{lab.url}lab")
+    button(view, "draw: success").click()
+    view.get_by_role("tab", name="XComs").click()
+    expect(view.get_by_role("cell", name="<i>tea</i>")).to_be_visible()
+    expect(view.get_by_alt_text("The figure return_value")).to_have_js_property("naturalWidth", 144)
 
 
 def test_a_long_chain_and_a_wide_fan_are_drawn_without_overlap(lab, page):

@@ -51,7 +51,7 @@ def test_tag_run_fail_debug_fix_resume(lab, page):
     assert tags_on_screen(page) == [["parameters"], ["task:load"], ["task:total"]]
 
     notebook.get_by_text("Run as DAG").click()
-    expect(page.locator(".jp-Notification-Toast-error")).to_contain_text("journey failed")
+    button(page.locator(".jp-Notification-Toast-error", has_text="journey failed"), "Show").click()
     view = dag_view(page)
     expect(view.get_by_role("group", name="Failure")).to_contain_text("ZeroDivisionError")
     expect(button(view, "load: success")).to_be_visible()
@@ -75,6 +75,8 @@ def test_tag_run_fail_debug_fix_resume(lab, page):
 
     view.get_by_role("tab", name="Notebook").click()
     expect(view.frame_locator("iframe").locator("body")).to_contain_text("sum(rows)")
+    button(view, "Open a copy").click()
+    expect(page.get_by_role("tab", name=re.compile(r"^journey-\d+\.ipynb"))).to_be_visible()
 
 
 def test_schedule_edit_rename_remove(lab, page):

@@ -135,3 +135,24 @@ def test_jupyter_restarts_only_a_scheduler_that_this_user_started(tmp_path):
         wait_for(lambda: lab.call("scheduler.status")["running"], "the scheduler to restart")
         assert not status_of_download()["running"]
     assert not (downloaded / "loaded").exists()
+
+
+def test_a_user_who_may_not_run_code_can_only_look(tmp_path):
+    lab = Lab(tmp_path)
+    write(
+        Path(lab.environment["JUPYTER_CONFIG_DIR"], "jupyter_server_config.py"),
+        """
+        from jupyter_server.auth import Authorizer
+
+        class ReadOnly(Authorizer):
+            def is_authorized(self, handler, user, action, resource):
+                return action == "read"
+
+        c.ServerApp.authorizer_class = ReadOnly
+        """,
+    )
+    with lab.serving():
+        assert lab.call("dags.list") == []
+        assert "needs the role admin" in lab.call("scheduler.start", 403)["message"]
+        assert "needs the role op" in lab.call("variables.list", 403)["message"]
+    assert not list(lab.root.iterdir())

@@ -48,10 +48,10 @@ def bundle(shown: DagSpec | RunView | RunResult, client: Client | None = None) -
     if not isinstance(shown, DagSpec):
         return _view_bundle(client, "graph", shown.dag_id, shown.run_id, None)
     graph = graph_of(shown)
-    pushed = msgspec.json.encode(graph).decode()
+    still, pushed = stills.of_graph(graph), msgspec.json.encode(graph).decode()
     # What a widget holds is saved with the notebook.
-    is_small = len(pushed) < stills.MOST_BYTES
-    return _over(stills.of_graph(graph), _live(client, graph=pushed) if is_small else None)
+    is_small = len(msgspec.json.encode([still, pushed])) < stills.MOST_BYTES
+    return _over(still, _live(client, graph=pushed) if is_small else None)
 
 
 @contextmanager

@@ -6,6 +6,9 @@ import { Check } from '../parts/Fields';
 import { ActionProblem, Empty, Pending } from '../parts/Notices';
 import { isActive } from '../states';
 
+// Until the user asks for its scripts, looking at a report fetches nothing from anywhere.
+const OFFLINE = `<meta http-equiv="Content-Security-Policy" content="default-src data: 'unsafe-inline'">`;
+
 /** The executed notebook of a notebook's run, or of one task in a Python DAG's. */
 export function Report({ run, task_id }: { run: Run; task_id?: string }) {
   const { transport, openNotebookCopy } = useHost();
@@ -42,7 +45,7 @@ export function Report({ run, task_id }: { run: Run; task_id?: string }) {
         class="nbf-report"
         title="The executed notebook"
         sandbox={scripts ? 'allow-scripts' : ''}
-        srcdoc={html}
+        srcdoc={scripts ? html : OFFLINE + html}
       />
     </>
   );

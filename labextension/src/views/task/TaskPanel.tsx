@@ -94,7 +94,7 @@ function Outcome({
   const next = wake_at && state.startsWith('up_for') ? ` Next attempt: ${moment(wake_at)}.` : '';
   return (
     <>
-      {reason && reason !== failure?.message && (
+      {reason && !(failure && state === 'failed' && reason.includes(failure.message)) && (
         <p class="nbf-reason">
           {reason}
           {next}
