@@ -1,8 +1,15 @@
 """What a task's process does, through the real engine."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from nbflow import Client
+from nbflow.model.messages import Job, JobKind
+from nbflow.model.records import RunRecord, TaskRecord
+from nbflow.model.spec import PinnedDag
+from nbflow.model.states import RunState, RunType
+from nbflow.scheduler.foreground import Foreground
 from tests.support.commands import write
 
 
@@ -298,3 +305,24 @@ def test_an_operator_sees_its_dags_settings_and_can_use_a_pool(project):
     tasks = run(project, source)
     assert returned(tasks["a"]) == [1, 2024, 3]
     assert "do_xcom_push=False" in tasks["lazy"].reason
+
+
+def test_a_missed_sla_calls_back_with_airflows_arguments(project):
+    source = """
+        from airflow import DAG
+        from airflow.operators.empty import EmptyOperator
+
+        def missed(dag, task_list, blocking_task_list, slas, blocking_tis):
+            print("missed", dag.dag_id, task_list, slas[0].task_id)
+
+        with DAG("d", schedule=None, sla_miss_callback=missed):
+            EmptyOperator(task_id="late", sla=60)
+        """
+    day, said = datetime(2024, 3, 15, tzinfo=UTC), []
+    record = RunRecord(1, "d", "r", "", RunType.SCHEDULED, RunState.RUNNING, day, day, day)
+    with Foreground(project) as foreground:
+        (file,) = foreground.load([write(project.dags / "d.py", source)])
+        job = Job(1, JobKind.SLA_MISSED, record, TaskRecord(1, "late"))
+        project.create()
+        foreground.perform(job, PinnedDag(file.dags[0], file.source), said.append)
+    assert "missed d late on 2024-03-15 00:00:00+00:00 late" in "".join(said)
