@@ -41,8 +41,7 @@ def debug(shell: Any, client: Client, dag_id: str, run_id: str | None, task_id: 
         return  # A Python task leaves no variables.
     try:
         restored = _restore(shell, client, run, task, dag, before=False)
-    except NbflowError as error:  # A dead kernel saved nothing at the failure.
-        print(error)
+    except NbflowError:  # A dead kernel saved nothing at the failure.
         _restore(shell, client, run, task, dag, before=True)
         return
     if restored.frame_locals:
