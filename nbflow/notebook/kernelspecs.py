@@ -29,13 +29,16 @@ class KernelSpec:
         return any("ipykernel" in argument for argument in self.argv[1:])
 
     @property
-    def can_be_forked(self) -> bool:
-        """Whether it is this very interpreter, started with nothing that a fork would miss."""
+    def is_this_python(self) -> bool:
         program = Path(self.argv[0])
-        same = program.parent == Path(sys.executable).parent and program.name in _THIS_PYTHON
+        beside = program.parent == Path(sys.executable).parent and program.name in _THIS_PYTHON
+        return self.is_ipykernel and (beside or self.argv[0] == sys.executable)
+
+    @property
+    def can_be_forked(self) -> bool:
+        """Whether it is started with nothing that a fork of this interpreter would miss."""
         arguments = tuple(each for each in self.argv[1:] if each != "-Xfrozen_modules=off")
-        is_this = same or self.argv[0] == sys.executable
-        return is_this and arguments == _NATIVE_ARGUMENTS and not self.env
+        return self.is_this_python and arguments == _NATIVE_ARGUMENTS and not self.env
 
 
 def choose_kernel(notebook: Notebook, name: str | None = None) -> KernelSpec:

@@ -13,6 +13,7 @@ from nbflow.model.spec import DagSpec, LoadedFile, ParamSpec
 from nbflow.notebook import schedule_file
 from nbflow.notebook.dag_settings import read_dag_settings
 from nbflow.notebook.document import CellError, Notebook, read_notebook, section, without_outputs
+from nbflow.notebook.edges import can_branch, with_edges
 from nbflow.notebook.kernelspecs import choose_kernel
 from nbflow.notebook.options import read_value, table
 from nbflow.notebook.parameters import declared_parameters
@@ -71,7 +72,9 @@ def _load(
 ) -> LoadedFile:
     settings = read_dag_settings(_merged_settings(notebook, overrides))
     kernel = choose_kernel(notebook, settings.run_options.get("kernel"))
+    checkpoints = settings.run_options.get("checkpoints", project.settings.checkpoints)
     plan = plan_notebook(notebook, kernel.language)
+    plan = with_edges(plan, source.parent, can_branch(kernel, checkpoints))
     params = declared_parameters(plan)
     presets = _presets(settings.params, params, project.relative(source))
     dag_id = settings.dag_id or schedule_file.dag_id_of(path)

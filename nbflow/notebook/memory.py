@@ -27,9 +27,14 @@ class Stock(Record):
     seconds: float | None = None  # That the checkpoint took.
     notes: tuple[str, ...] = ()
     problem: str | None = None  # Why the task must fail, with no retry.
+    holder: str | None = (
+        None  # Unless it moves to the kernel with this id, which has what it needs.
+    )
 
 
 class Memory(Protocol):
+    kernel_id: str = ""
+
     def needs_setup(self, states: States) -> bool: ...
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock: ...
@@ -45,7 +50,9 @@ class Checkpointed:
     ) -> None:
         self._kernel = kernel
         shape = msgspec.to_builtins(outline)
-        kernel.call(f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled)
+        self.kernel_id: str = kernel.call(
+            f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled
+        )
 
     def needs_setup(self, states: States) -> bool:
         return bool(self._kernel.call(f"{_KEEPER}:needs_setup", states=states))
@@ -61,6 +68,8 @@ class Checkpointed:
 
 class LiveOnly:
     """In R, or a Python without nbflow: the variables last as long as the kernel does."""
+
+    kernel_id = ""
 
     def __init__(self, kernel: Kernel, outline: Outline) -> None:
         self._kernel = kernel
@@ -89,7 +98,7 @@ class LiveOnly:
     def finish(self, task_id: str, state: TaskState) -> Stock:
         notes: tuple[str, ...] = ()
         if task_id == self._order[0] and len(self._order) > 1:
-            notes = (f"{self._why()}, so this run can't be resumed, and branches take turns.",)
+            notes = (f"{self._why()}, so this run can't be resumed, and branches run in order.",)
         self._ran[task_id] = state
         if not self._kernel.has_agent or state is TaskState.FAILED:
             return Stock(notes=notes)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ WHOLE_NOTEBOOK = "notebook"  # The one task of a notebook that has no task tags.
 
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
-_FAILURE_RULES = (TriggerRule.ONE_FAILED, TriggerRule.ALL_FAILED)
+FAILURE_RULES = (TriggerRule.ONE_FAILED, TriggerRule.ALL_FAILED)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Task:
     after: tuple[str, ...] | None = None  # As the user wrote it; None without `after:`.
     upstream: tuple[str, ...] = ()  # From `after`, or else from the notebook's order.
     fields: dict[str, Any] = field(default_factory=dict)  # Its options, as `TaskSpec` fields.
+    labels: dict[str, str] = field(default_factory=dict)  # The variables on each upstream edge.
 
     @property
     def trigger_rule(self) -> TriggerRule:
@@ -94,6 +95,15 @@ def plan_notebook(notebook: Notebook, language: str = "") -> Plan:
     return Plan(code_cells(0, bounds[0]), tuple(tasks), language, ends)
 
 
+def in_a_line(plan: Plan) -> Plan:
+    """As if it had no branches. `after:` still says what a trigger rule watches."""
+    order, tasks = _Order(), []
+    for task in plan.tasks:
+        after = None if task.trigger_rule is TriggerRule.ALL_SUCCESS else task.after
+        tasks.append(replace(task, upstream=order.add(task.name, after, task.trigger_rule)))
+    return replace(plan, tasks=tuple(tasks), ends=order.add("", None, TriggerRule.ALL_SUCCESS))
+
+
 class _Order:
     """Gives each task the fewest edges that make it wait for everything above it."""
 
@@ -104,7 +114,7 @@ class _Order:
     def add(self, name: str, after: tuple[str, ...] | None, rule: TriggerRule) -> tuple[str, ...]:
         if after is None:
             # An alert cell is skipped when all is well, which must not skip the work below it.
-            ignored = _FAILURE_RULES if rule is not TriggerRule.ALL_DONE else ()
+            ignored = FAILURE_RULES if rule is not TriggerRule.ALL_DONE else ()
             after = tuple(above for above, its in self._unimplied.items() if its not in ignored)
         if rule is TriggerRule.ALL_SUCCESS:
             for above in after:

@@ -1,11 +1,11 @@
 """Runs the tasks of one notebook, for one run."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -16,11 +16,12 @@ from nbflow.model.masking import Masker, is_sensitive
 from nbflow.model.messages import Job, Outcome
 from nbflow.model.params import from_json, to_json
 from nbflow.model.records import TaskDetail
-from nbflow.model.spec import DagSpec, TaskSpec
+from nbflow.model.spec import DagSpec
 from nbflow.model.states import TaskState, TriggerRule
-from nbflow.notebook.analysis.outline import SETUP, Block, Outline
+from nbflow.notebook.analysis.outline import SETUP
 from nbflow.notebook.attempt import Attempt, Ending
 from nbflow.notebook.document import Notebook
+from nbflow.notebook.edges import can_branch, outline_of
 from nbflow.notebook.executed import ExecutedNotebook
 from nbflow.notebook.injection import with_parameters
 from nbflow.notebook.kernel_pool import KernelPool
@@ -86,10 +87,24 @@ class NotebookRun:
 
     def __init__(self, script: Script, job: Job, provisioner: Provisioner) -> None:
         self.script, self.secrets = script, Secrets()
-        self.pool = KernelPool(lambda: Kernel(script.kernel, script.path, provisioner))
-        self._tasks = {task.name: task for task in script.plan.tasks}
         self._specs = {task.task_id: task for task in script.dag.tasks}
-        self._memories: WeakKeyDictionary[Kernel, Memory] = WeakKeyDictionary()
+        names = {task.name for task in script.plan.tasks}
+        # The spec has the edges that were found on load.
+        self._tasks = {
+            task.name: replace(
+                task, upstream=tuple(up for up in self._specs[task.name].upstream if up in names)
+            )
+            for task in script.plan.tasks
+        }
+        settings = bridge.project().settings
+        self._has_checkpoints = script.dag.options.get("checkpoints", settings.checkpoints)
+        self.pool = KernelPool(
+            lambda: Kernel(script.kernel, script.path, provisioner),
+            list(self._tasks),
+            can_branch(script.kernel, self._has_checkpoints),
+        )
+        self._memories: dict[Kernel, Memory] = {}
+        self._setting_up = threading.Lock()
         self._map_index = job.task.map_index if job.task else -1
         output = bridge.project().notebook_path(job.run.id, script.group, self._map_index)
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -98,15 +113,10 @@ class NotebookRun:
 
     def run_task(self, job: Job, attempt: Attempt, started: Callable[[], None]) -> Outcome:
         assert job.task
-        stock = Stock()
-        with self.pool.lend(job) as kernel:
-            attempt.use(kernel, self.executed)
-            try:
-                ending, stock = self._run_in(kernel, job, attempt, started)
-            except NbflowError as error:
-                ending = Ending.failed(attempt.stopped or str(error))
-            finally:
-                attempt.release()
+        with self.pool.in_progress(job.task.task_id):
+            ending, stock = self._try(job, attempt, started)
+            if holder := self._kernel_with_id(stock.holder):
+                ending, stock = self._try(job, attempt, started, holder)
         if ending.state is not TaskState.SUCCESS and not attempt.stopped:
             attempt.say(ending.reason)
         attempt.on_pause()
@@ -121,6 +131,25 @@ class NotebookRun:
     def save(self) -> None:
         if self.executed.path.parent.is_dir():  # A run that was deleted stays so.
             self.executed.save(self.secrets)
+
+    def _try(
+        self, job: Job, attempt: Attempt, started: Callable[[], None], wanted: Kernel | None = None
+    ) -> tuple[Ending, Stock]:
+        assert job.task
+        task = self._tasks[job.task.task_id]
+        try:
+            with self.pool.lend(task.name, task.upstream, attempt, wanted) as kernel:
+                try:
+                    attempt.use(kernel, self.executed)
+                    return self._run_in(kernel, job, attempt, started)
+                finally:
+                    attempt.release()
+        except NbflowError as error:
+            return Ending.failed(attempt.stopped or str(error)), Stock()
+
+    def _kernel_with_id(self, kernel_id: str | None) -> Kernel | None:
+        known = list(self._memories.items())
+        return next((k for k, memory in known if memory.kernel_id == kernel_id and k.alive), None)
 
     def _run_in(
         self, kernel: Kernel, job: Job, attempt: Attempt, started: Callable[[], None]
@@ -146,11 +175,12 @@ class NotebookRun:
                 stock = _noted(memory.finish(name, ending.state), attempt)
             return Ending.failed(stock.problem, may_retry=False) if stock.problem else ending, stock
 
-        if memory.needs_setup(job.states):
-            ending, _ = run(SETUP, self.script.plan.setup)
-            if ending.state is not TaskState.SUCCESS:
-                kernel.wind_up()  # Setup starts from nothing, also on a retry.
-                return ending, Stock()
+        with self._setting_up:  # It runs once; other branches start from its checkpoint.
+            if memory.needs_setup(job.states):
+                ending, _ = run(SETUP, self.script.plan.setup)
+                if ending.state is not TaskState.SUCCESS:
+                    kernel.wind_up()  # Setup starts from nothing, also on a retry.
+                    return ending, Stock()
         return run(job.task.task_id, self._tasks[job.task.task_id].cells)
 
     def _prepare(self, kernel: Kernel, job: Job, attempt: Attempt) -> Memory:
@@ -158,27 +188,15 @@ class NotebookRun:
         kernel.wait_until_ready()
         attempt.say(f"Running in the kernel {kernel.spec.name!r}.")
         self.executed.metadata["language_info"] = kernel.language_info
-        memory: Memory = LiveOnly(kernel, self._outline())
+        plan = replace(script.plan, tasks=tuple(self._tasks.values()))
+        outline = outline_of(plan, script.path.parent)
+        memory: Memory = LiveOnly(kernel, outline)
         if kernel.has_nbflow:
             services.attach(kernel, script.dag, self.secrets.refresh)
             name = script.group and file_name(script.group, self._map_index)
-            enabled = script.dag.options.get("checkpoints", bridge.project().settings.checkpoints)
-            memory = Checkpointed(kernel, job.run.id, self._outline(), name, enabled)
+            memory = Checkpointed(kernel, job.run.id, outline, name, self._has_checkpoints)
         self._memories[kernel] = memory
         return memory
-
-    def _outline(self) -> Outline:
-        def code(cells: Sequence[Cell]) -> tuple[str, ...]:
-            return tuple(cell.code for cell in cells)
-
-        def inside(spec: TaskSpec) -> tuple[str, ...]:
-            return tuple(above for above in spec.upstream if above in self._tasks)
-
-        blocks = tuple(
-            Block(name, code(task.cells), inside(self._specs[name]))
-            for name, task in self._tasks.items()
-        )
-        return Outline(code(self.script.plan.setup), blocks, str(self.script.path.parent))
 
     def _work_below(self, task_id: str) -> tuple[str, ...]:
         """What an early exit skips. A task with a trigger rule, such as a clean-up, obeys that."""

@@ -39,6 +39,7 @@ def task_specs(
                 task_id=task.name,
                 operator=OPERATOR,
                 upstream=task.upstream,
+                labels=task.labels,
                 notebook="",
                 cells=tuple(range(task.start, end)),
                 fingerprint=_digest(setup, _code(task.cells), sorted(task.upstream)),

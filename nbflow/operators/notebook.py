@@ -24,6 +24,7 @@ from nbflow.model.records import UNMAPPED
 from nbflow.model.spec import TaskSpec, Width
 from nbflow.model.states import TriggerRule
 from nbflow.notebook.document import CellError, Notebook, parse_notebook, read_notebook
+from nbflow.notebook.edges import can_branch, with_edges
 from nbflow.notebook.kernelspecs import choose_kernel
 from nbflow.notebook.parameters import declared_parameters
 from nbflow.notebook.plan import plan_notebook
@@ -126,7 +127,9 @@ class NotebookGroup(TaskGroup):
 
     def _add_tasks(self, notebook: Notebook, kernel_name: str | None) -> None:
         kernel = choose_kernel(notebook, kernel_name)
-        plan = self._plan = plan_notebook(notebook, kernel.language)
+        side_by_side = can_branch(kernel, bridge.project().settings.checkpoints)
+        plan = plan_notebook(notebook, kernel.language)
+        plan = self._plan = with_edges(plan, self.path.parent, side_by_side)
         self.declared = declared_parameters(plan)
         delay = (self.dag.default_args | self.default_args).get("retry_delay", RETRY_DELAY)
         for task, planned in zip(

@@ -34,6 +34,15 @@ SHAPES = {
     "no cells": ([], "notebook"),
     "a line": (["s = 0", "[task:a] x = 1", "y = 1", "[task:b] 2", "[task:c] 3"], "a b<a c<b"),
     "branches join": (["[task:a] 1", "[task:b, after:] 2", "[task:c] 3"], "a b c<a<b"),
+    "a variable adds an edge": (["[task:a] x = 1", "[task:b, after:] y = x"], "a b<a"),
+    "an alert is never waited for": (
+        [
+            "[task:a] x = 1",
+            "[task:alert, trigger_rule:one_failed] x += 1",
+            "[task:b, after:] y = x",
+        ],
+        "a alert<a b<a",
+    ),
     "the magic": (["%%task a\n1", "%%task b\n2", "%%task c after = a, b\n3"], "a b<a c<a<b"),
     "case and spaces": (["[Task : Load] 1", "[TASK:b] 2"], "Load b<Load"),
     "named by headings": (
@@ -56,6 +65,11 @@ SHAPES = {
 @pytest.mark.parametrize(("cells", "expected"), SHAPES.values(), ids=list(SHAPES))
 def test_tasks_and_edges(project, cells, expected):
     assert shape(spec_of(project, *cells)) == expected
+
+
+def test_branches_form_a_line_where_nothing_could_carry_their_values(project):
+    cells = ["[task:a] 1", "[task:b, after:] 2", "[task:c] 3"]
+    assert shape(spec_of(project, *cells, checkpoints=False)) == "a b<a c<b"
 
 
 WRONG_TAGS = {

@@ -309,3 +309,27 @@ def test_an_r_notebook_has_tags_parameters_retries_and_logs(project):
     done = nbflow("run", source, *given, expect=1, env=os.environ | {"LC_ALL": "C.UTF-8"})
     assert '"\\é FALSE 5' in log_of(project, "a") and "no luck" in done.stderr
     assert "total 6" in printed(executed(project))
+
+
+def test_branches_overlap_unless_they_share_what_cannot_be_saved(project):
+    def meets(own, other):
+        return f"""[task:{own}, after:load, timeout:30]
+        {own} = [base, os.getpid()]
+        open("{own}", "w").close()
+        while not os.path.exists("{other}"):
+            time.sleep(0.01)"""
+
+    source = write_notebook(
+        project.root / "n.ipynb",
+        "import os, time\nwith open('setups', 'a') as file:\n    file.write('once')",
+        "[task:load] base = 1\nnumbers = (n for n in range(9))",
+        meets("left", "right"),
+        meets("right", "left"),
+        "[task:join] apart = left[1] != right[1]\nfirst = next(numbers)",
+        "[task:one, after:join] second = next(numbers)",
+        "[task:two, after:join] third = next(numbers)",
+    )
+    values = xcoms(run(source))
+    assert values["join"] == {"apart": True, "first": 0}
+    assert (values["one"], values["two"]) == ({"second": 1}, {"third": 2})
+    assert (project.root / "setups").read_text() == "once"
