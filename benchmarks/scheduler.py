@@ -171,7 +171,8 @@ def main():
     parser.add_argument("--memory", type=int, metavar="TASKS", help="only follow memory use")
     arguments = parser.parse_args()
     if arguments.memory:
-        print("Scheduler + driver (MB):", *measure_memory(arguments.memory), sep="\n")
+        for megabytes in measure_memory(arguments.memory):
+            print(f"Scheduler + driver: {megabytes} MB", flush=True)
         return
     empty = measure_project(1, 0, arguments.idle)
     large = measure_project(arguments.dags, arguments.tasks, arguments.idle)
