@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from nbflow.airflow.leftovers import unapplied
 from nbflow.client import sources
 from nbflow.client.views import CheckedDag, CheckReport
 from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError, LoadError
 from nbflow.model.spec import DagSpec
+from nbflow.model.states import Dialect
 from nbflow.model.timetables import describe, upcoming_runs
 from nbflow.scheduler.claims import combine
 from nbflow.system.project import Project
@@ -34,10 +36,11 @@ def check(project: Project, targets: Sequence[sources.Target]) -> CheckReport:
         if path in named and not (file.dags or file.errors):
             errors.append(LoadError(file.file, sources.NO_DAG))
     specs, faults = combine(loaded)
-    return CheckReport([_checked(spec) for spec in specs], errors + faults)
+    leftovers = tuple(unapplied(project))
+    return CheckReport([_checked(spec, leftovers) for spec in specs], errors + faults)
 
 
-def _checked(spec: DagSpec) -> CheckedDag:
+def _checked(spec: DagSpec, leftovers: tuple[str, ...]) -> CheckedDag:
     return CheckedDag(
         dag_id=spec.dag_id,
         file=spec.file,
@@ -57,5 +60,5 @@ def _checked(spec: DagSpec) -> CheckedDag:
             for run in upcoming_runs(spec.schedule, None, utcnow(), NEXT_RUNS)
         ],
         params=spec.params,
-        warnings=spec.warnings,
+        warnings=spec.warnings + (() if spec.dialect is Dialect.NBFLOW else leftovers),
     )

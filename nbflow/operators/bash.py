@@ -107,7 +107,8 @@ class BashFunctionOperator(FunctionOperator, BashOperator):
     template_fields = ("op_args", "op_kwargs", "env", "cwd")
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"bash_command": ""})
+        kwargs["bash_command"] = ""
+        super().__init__(**kwargs)
 
     def execute(self, context: Context) -> Any:
         command = self.call_function(context)

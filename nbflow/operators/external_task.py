@@ -8,7 +8,6 @@ from typing import Any
 
 from nbflow.authoring import bridge
 from nbflow.authoring.context import Context, call_with_context
-from nbflow.authoring.dates import to_pendulum, to_utc
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
@@ -16,6 +15,7 @@ from nbflow.model.errors import NotFound
 from nbflow.model.services import RunQuery
 from nbflow.model.spec import DagSpec
 from nbflow.model.states import RunState, TaskState
+from nbflow.model.timetables import parse_moment
 
 
 class ExternalTaskSensor(StatelessSensor):
@@ -99,7 +99,7 @@ class ExternalTaskSensor(StatelessSensor):
         else:
             given = date - self.execution_delta if self.execution_delta else date
         several = given if isinstance(given, list | tuple | set) else [given]
-        return [to_utc(to_pendulum(each)) for each in several]
+        return [parse_moment(each, "UTC") for each in several]
 
     def _task_ids(self, spec: DagSpec | None) -> tuple[str, ...] | None:
         """None if the run itself is waited for."""

@@ -65,7 +65,7 @@ class OtherPythonOperator(PythonOperator):
             folder = Path(name)
             self._write_call(folder, context)
             variables = {**(os.environ if self.inherit_env else {}), **(self.env_vars or {})}
-            script = shutil.copy(GUEST_SCRIPT, folder)  # Away from modules that it would shadow.
+            script = shutil.copy(GUEST_SCRIPT, name)  # Away from modules that it would shadow.
             code = self.subprocess_hook.run_command([python, "-u", script], variables, cwd=".")[0]
             if code in self.skip_on_exit_code:
                 raise AirflowSkipException(f"The function {describe_exit(code)}.")
@@ -120,7 +120,7 @@ def _plain_context(
 ) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    plain = {}
+    plain: dict[str, Any] = {}
     for key in (key for key in context if key not in taken and (takes_all or key in parameters)):
         value = context[key]
         if isinstance(value, datetime):

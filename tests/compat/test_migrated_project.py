@@ -201,6 +201,16 @@ def test_a_configured_dags_folder_is_used_while_the_projects_own_is_empty(projec
     assert Project(project.root).dags.name == "dags"
 
 
+def test_check_warns_of_what_airflow_would_apply_and_nbflow_does_not(project):
+    write(project.dags / "one.py", "from airflow.sdk import DAG\ndag = DAG('one')")
+    write(project.root / "airflow.cfg", "[secrets]\nbackend = vault.Backend")
+    write(project.root / "config" / "airflow_local_settings.py", "")
+    write(project.root / "plugins" / "audit.py", "class A(AirflowPlugin):\n    listeners = [log]")
+    (dag,) = json.loads(nbflow("check", "dags", "--json").stdout)["dags"]
+    for warning, word in zip(dag["warnings"], ("backend", "policies", "audit.py"), strict=True):
+        assert word in warning
+
+
 def test_timezone_helpers(project):
     noon = timezone.datetime(2024, 3, 15, 12)
     assert timezone.parse("2024-03-15 13:00+01:00") == noon
