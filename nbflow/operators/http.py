@@ -1,5 +1,6 @@
 """Web APIs, through requests."""
 
+import copy
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -184,9 +185,10 @@ class HttpHook(ClientHook):
         return load_client("tenacity").Retrying(**_retry_args)(self.run, *args, **kwargs)
 
     def probe(self) -> None:
-        self.method = "GET"
+        reader = copy.copy(self)
+        reader.method = "GET"
         try:
-            self.run(extra_options={"timeout": self.extras.number("timeout", CONNECT_TIMEOUT)})
+            reader.run(extra_options={"timeout": self.extras.number("timeout", CONNECT_TIMEOUT)})
         except HttpError as error:
             if error.http_status_code not in (404, 405):  # Many APIs serve nothing at their root.
                 raise

@@ -146,7 +146,8 @@ def test_values_from_a_trigger_stay_data(project, database_of, web, connect):
 
         NAME = "{{ params.name }}"
         with DAG("old", start_date=datetime(2024, 1, 1), schedule=None, params={"name": ""}):
-            MySqlOperator(task_id="add", mysql_conn_id="db", sql="add.sql", parameters={"name": NAME})
+            named = {"name": NAME}
+            MySqlOperator(task_id="add", mysql_conn_id="db", sql="add.sql", parameters=named)
             bound = [{"name": "name", "parameterValue": {"value": NAME}}]
             query = {"query": "SELECT @name, '{{ ds }}'", "queryParameters": bound}
             BigQueryInsertJobOperator(task_id="job", configuration={"query": query})

@@ -104,6 +104,20 @@ def test_a_wrong_password(database_of, kind):
     assert not worked and "connection 'db'" in message and "password" in message
 
 
+@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+def test_dict_rows_leave_frames_right(database_of, kind):
+    db = database_of(kind)
+    db.connection.extra = '{"cursor": "dictcursor"}'
+    assert db.get_records("SELECT 1 AS n") == [{"n": 1}]
+    assert db.get_pandas_df("SELECT 1 AS n").n.tolist() == [1]
+    assert [chunk.n[0] for chunk in db.get_df_by_chunks("SELECT 1 AS n", chunksize=1)] == [1]
+
+
+def test_a_postgres_uri_keeps_the_extras():
+    uri = "postgresql://me:p%40ss@db:5432/shop?sslmode=verify-full"
+    assert Connection("db", uri=uri).get_hook().get_uri() == uri
+
+
 def test_trying_a_mistyped_file_does_not_create_it():
     assert not Connection("db", "sqlite", host="typo.db").test_connection()[0]
     assert not Path("typo.db").exists()

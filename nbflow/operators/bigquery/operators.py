@@ -115,7 +115,7 @@ class BigQueryInsertJobOperator(_JobOperator):
         seed = uuid.uuid4().hex if self.force_rerun else json.dumps(configuration, sort_keys=True)
         name = self.job_id
         if not name:
-            run = context or {}
+            run: Any = context or {}
             name = (
                 f"nbflow_{run.get('task_instance_key_str', self.task_id)}_{run.get('run_id', '')}"
             )

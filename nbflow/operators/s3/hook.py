@@ -253,7 +253,7 @@ class S3Hook(AwsBaseHook):
 
     def load_file_obj(
         self,
-        file_obj: IO[bytes],
+        file_obj: IO[bytes] | str,
         key: str,
         bucket_name: str | None = None,
         replace: bool = False,
@@ -265,7 +265,9 @@ class S3Hook(AwsBaseHook):
             self.refuse_to_replace(key, bucket_name)
         extra = self.extra_args | ({"ServerSideEncryption": "AES256"} if encrypt else {})
         extra |= {"ACL": acl_policy} if acl_policy else {}
-        self.conn.upload_fileobj(
+        # Given a path, boto3 reads each part as it sends it; given a stream, it holds ten.
+        upload = self.conn.upload_file if isinstance(file_obj, str) else self.conn.upload_fileobj
+        upload(
             file_obj, *self.locate(key, bucket_name), ExtraArgs=extra, Config=self.transfer_config
         )
 
@@ -279,12 +281,12 @@ class S3Hook(AwsBaseHook):
         gzip: bool = False,
         acl_policy: str | None = None,
     ) -> None:
-        with open(filename, "rb") as plain, tempfile.TemporaryFile() as packed:
+        source = os.fspath(filename)
+        with tempfile.NamedTemporaryFile() as packed:
             if gzip:
-                with gzip_format.GzipFile(fileobj=packed, mode="wb") as packer:
+                with open(source, "rb") as plain, gzip_format.open(packed.name, "wb") as packer:
                     shutil.copyfileobj(plain, packer)
-                packed.seek(0)
-            source = packed if gzip else plain
+                source = packed.name
             self.load_file_obj(source, key, bucket_name, replace, encrypt, acl_policy)
 
     def load_bytes(self, bytes_data: bytes, key: str, *arguments: Any, **options: Any) -> None:

@@ -20,7 +20,6 @@ from nbflow.operators.sql.operators import database_hook
 
 _FORMATS = ("csv", "json", "parquet")
 _SUFFIX = re.compile(r"\.(csv|json|parquet)(\.gz)?$")
-_PARTS_IN_MEMORY = {"max_concurrency": 4}
 
 Part = tuple[Any, Callable[[IO[bytes]], Any]]  # A file's label, and what writes it.
 
@@ -76,7 +75,6 @@ class SqlToS3Operator(S3Operator):
 
     def execute(self, context: Context) -> None:
         s3, database = self.hook, database_hook(self.sql_conn_id, self.sql_hook_params)
-        s3.transfer_config_args = _PARTS_IN_MEMORY
         s3.require_bucket(self.s3_bucket)
         files: dict[str, Path] = {}
         with TemporaryDirectory() as folder, closing(self._parts(database)) as parts:

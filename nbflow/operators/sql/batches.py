@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nbflow.model.errors import InputError
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20
 FLOAT_DIGITS = 15  # A decimal of this many digits survives a trip through a float.
 _MOST_ROWS = 20_000
 _MISMATCH = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)

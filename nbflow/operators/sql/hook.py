@@ -199,6 +199,7 @@ class DbApiHook(ClientHook):
                 sql, parameters, chunksize=size, df_type=df_type, **options
             )
         with self.transaction() as conn:
+            self._use_tuples(conn)
             return _read_frames(conn, sql, parameters, df_type, None, options)
 
     def get_df_by_chunks(
@@ -219,6 +220,9 @@ class DbApiHook(ClientHook):
 
     def get_pandas_df_by_chunks(self, sql: str, parameters: Any = None, **options: Any) -> Any:
         return self.get_df_by_chunks(sql, parameters, **options)
+
+    def _use_tuples(self, conn: Any) -> None:
+        """Undoes the extra `cursor`. pandas would fill a frame with the keys of dict rows."""
 
     def _stream_results(self, conn: Any) -> None:
         """Makes the connection's cursors fetch rows as they are asked for, not all at once."""

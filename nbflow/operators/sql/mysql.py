@@ -84,6 +84,9 @@ class MySqlHook(DbApiHook):
     def get_autocommit(self, conn: Any) -> bool:
         return bool(conn.get_autocommit())
 
+    def _use_tuples(self, conn: Any) -> None:
+        conn.cursorclass = load_client("pymysql.cursors").Cursor
+
     def _stream_results(self, conn: Any) -> None:
         conn.cursorclass = load_client("pymysql.cursors").SSCursor
 

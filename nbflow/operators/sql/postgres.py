@@ -53,15 +53,25 @@ class PostgresHook(DbApiHook):
             conn.row_factory = factories[cursor.lower()]
         return conn
 
+    def _libpq_extras(self) -> dict[str, str]:
+        self.extras.refuse("iam")
+        ours = ("cursor", "iam", "redshift")
+        return {name: str(value) for name, value in self.extras.items() if name not in ours}
+
+    @property
+    def sqlalchemy_url(self) -> Any:
+        return super().sqlalchemy_url.update_query_dict(self._libpq_extras())
+
+    def get_uri(self) -> str:
+        """Without a driver's name, so that psql, psycopg and polars can read it too."""
+        return super().get_uri().replace("+psycopg", "", 1)
+
     def _connect_for_engine(self) -> Any:
         psycopg = load_client("psycopg", "psycopg[binary]")
-        to, extras = self.connection, self.extras
-        extras.refuse("iam")
-        ours = ("cursor", "iam", "redshift")
+        to = self.connection
         parts = {"host": to.host, "port": to.port, "user": to.login, "password": to.password}
         parts |= {"dbname": self.database, "options": self.options}
-        settings = {"connect_timeout": CONNECT_TIMEOUT}
-        settings |= {name: value for name, value in extras.items() if name not in ours}
+        settings = {"connect_timeout": CONNECT_TIMEOUT, **self._libpq_extras()}
         with self.naming():
             conn = psycopg.connect(
                 **settings | {name: each for name, each in parts.items() if each}
@@ -75,7 +85,11 @@ class PostgresHook(DbApiHook):
         while cursor.nextset():  # Of several statements in one text, the last gives the result.
             pass
 
+    def _use_tuples(self, conn: Any) -> None:
+        conn.row_factory = load_client("psycopg.rows").tuple_row
+
     def _stream_results(self, conn: Any) -> None:
+        self._use_tuples(conn)
         conn.cursor = partial(conn.cursor, "nbflow_rows")  # A named cursor stays on the server.
 
     def _read_batches(self, conn: Any, sql: str, parameters: Any) -> Iterator[Any]:
@@ -84,6 +98,7 @@ class PostgresHook(DbApiHook):
         *before, query = self.split_sql_string(conn.cursor().mogrify(sql, parameters or None), True)
         for statement in before:
             conn.execute(statement)
+        self._use_tuples(conn)
         return read_batches(conn, query)
 
     def copy_expert(self, sql: str, filename: str) -> None:

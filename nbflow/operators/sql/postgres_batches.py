@@ -6,7 +6,6 @@ from typing import Any
 
 import psycopg
 import pyarrow as pa
-from psycopg.rows import tuple_row
 from pyarrow import csv
 
 from nbflow.operators.sql.batches import BATCH_BYTES, column_names, decimal_type, from_cursor
@@ -23,7 +22,6 @@ _TYPES = {
 
 
 def read_batches(conn: Any, query: str) -> Iterator[Any]:
-    conn.row_factory = tuple_row
     cursor = conn.execute("SET LOCAL DateStyle = ISO")
     try:
         with conn.transaction():
