@@ -32,6 +32,7 @@ class StoredValue(Record):
     file: str | None = None
     preview: Preview | None = None
     length: int | None = None  # Set if tasks can be mapped over it.
+    parts: tuple[int | str, ...] = ()  # Its share of a file of several, and large files beside it.
 
 
 class XComRecord(Record):

@@ -67,6 +67,13 @@ def _is(value: Any, module: str, name: str) -> bool:
 
 
 def _table(value: Any) -> Table | None:
+    if _is(value, "polars", "Series"):
+        value = value.to_frame()
+    if _is(value, "polars", "DataFrame"):
+        return _numbered(value[:ROWS, :COLUMNS].to_dict(as_series=False), len(value))
+    if _is(value, "pyarrow", "Table") or _is(value, "pyarrow", "RecordBatch"):
+        corner = value.slice(0, ROWS).select(range(min(COLUMNS, value.num_columns)))
+        return _numbered(corner.to_pydict(), len(value))
     if _is(value, "pandas", "Series"):
         value = value.to_frame()
     if not _is(value, "pandas", "DataFrame"):
@@ -74,6 +81,12 @@ def _table(value: Any) -> Table | None:
     head = value.iloc[:ROWS, :COLUMNS]
     rows = tuple(tuple(str(cell)[:200] for cell in row) for row in head.itertuples(name=None))
     return Table((str(head.index.name or ""), *map(str, head.columns)), rows, len(value))
+
+
+def _numbered(columns: dict[str, list[Any]], row_count: int) -> Table:
+    cells = enumerate(zip(*columns.values(), strict=True))
+    rows = tuple((str(number), *(str(cell)[:200] for cell in row)) for number, row in cells)
+    return Table(("", *columns), rows, row_count)
 
 
 def _png(value: Any) -> str | None:

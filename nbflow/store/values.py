@@ -2,59 +2,94 @@
 
 import json
 import math
-import mmap
 import os
 import pickle
-import struct
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import NESTING
 from nbflow.model.records import StoredValue
+from nbflow.store.packs import LARGE, Blobs, Bytes, Damaged, mapped, read_pack, write_pack
 from nbflow.store.previews import nearest_json, preview
 from nbflow.store.storage import fetched
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
 
 INLINE_CHARACTERS = 64_000
-ALIGNMENT = 64
 
 
 def save(value: Any, project: Project, run: int) -> StoredValue:
-    length = _mappable_length(value)
     if _survives_json(value):
-        text = json.dumps(value)
-        if len(text) <= INLINE_CHARACTERS:
-            return StoredValue(json=text, length=length)
-        path = _new_path(project, run, ".json")
-        with replacing(path) as file:
-            file.write(text.encode())
-        shown = None
-    else:
-        path = _new_path(project, run, ".pickle")
-        with replacing(path) as file:
-            _dump(value, file)
-        shown = nearest_json(value, INLINE_CHARACTERS)
-    return StoredValue(shown, path.relative_to(project.state).as_posix(), preview(value), length)
+        return _save_json(value, project, run)
+    path = _new_path(project, run, ".pickle")
+    write_pack(path, _pickled(value))
+    return _described(value, path, project)
+
+
+def save_together(
+    values: Mapping[str, Any], project: Project, run: int, blobs: Blobs
+) -> dict[str, StoredValue]:
+    """Shares one file among them. A value that can't be pickled leaves only its preview."""
+    path = _new_path(project, run, ".pickle")
+    small: list[Bytes] = []
+
+    def place(part: Bytes) -> int | str:
+        if len(part) >= LARGE:
+            return blobs.put(part)
+        small.append(part)
+        return len(small) - 1
+
+    stored = {}
+    for name, value in values.items():
+        if _survives_json(value):
+            stored[name] = _save_json(value, project, run)
+            continue
+        try:
+            parts = _pickled(value)
+        except Exception:  # Pickling runs the value's own code.
+            stored[name] = StoredValue(preview=preview(value))
+        else:
+            stored[name] = _described(value, path, project, tuple(map(place, parts)))
+    if any(each.parts for each in stored.values()):
+        write_pack(path, small)
+    return stored
 
 
 def load(stored: StoredValue, project: Project) -> Any:
     if stored.file is None:
+        if stored.json is None and stored.preview:
+            raise NbflowError(
+                f"This {stored.preview.type} couldn't be stored, so only its own notebook has it."
+            )
         return json.loads(stored.json or "null")
+    path = fetched(project, project.state / stored.file)
     try:
-        file = fetched(project, project.state / stored.file).open("rb")
-    except FileNotFoundError:
+        if stored.file.endswith(".json"):
+            return json.loads(path.read_bytes())
+        parts = read_pack(path)
+        if stored.parts:
+            parts = [
+                parts[each]
+                if isinstance(each, int)
+                else mapped(fetched(project, path.parent / each))
+                for each in stored.parts
+            ]
+    except (FileNotFoundError, Damaged, json.JSONDecodeError) as error:
+        fate = "gone" if isinstance(error, FileNotFoundError) else "damaged"
         raise NbflowError(
-            f"The stored value {stored.file} is gone. Clear the task that made it, to run it again."
+            f"The stored value {stored.file} is {fate}. Clear the task that made it, to run it again."
         ) from None
-    with file:
-        return json.load(file) if stored.file.endswith(".json") else _undump(file)
+    return pickle.loads(parts[0], buffers=parts[1:])
+
+
+def folder_of(project: Project, run: int) -> Path:
+    return project.run_folder(run) / "values"
 
 
 def shown(stored: StoredValue, project: Project) -> Any:
@@ -88,7 +123,7 @@ def _split(source: str | Path) -> list[msgspec.Raw]:
 
 
 def _new_path(project: Project, run: int, suffix: str) -> Path:
-    return project.run_folder(run) / "values" / (os.urandom(8).hex() + suffix)
+    return folder_of(project, run) / (os.urandom(8).hex() + suffix)
 
 
 def _mappable_length(value: Any) -> int | None:
@@ -113,26 +148,27 @@ def _survives_json(value: Any, depth: int = 0) -> bool:
     return depth < NESTING and all(_survives_json(item, depth + 1) for item in items)
 
 
-def _dump(value: Any, file: BinaryIO) -> None:
-    """The number of parts, their sizes, then each part aligned: the pickle and its buffers."""
-    import cloudpickle
-
-    buffers: list[pickle.PickleBuffer] = []
-    head = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
-    file.write(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
-    for part in parts:
-        file.write(bytes(-file.tell() % ALIGNMENT))
-        file.write(part)
+def _save_json(value: Any, project: Project, run: int) -> StoredValue:
+    text, length = json.dumps(value), _mappable_length(value)
+    if len(text) <= INLINE_CHARACTERS:
+        return StoredValue(json=text, length=length)
+    path = _new_path(project, run, ".json")
+    with replacing(path) as file:
+        file.write(text.encode())
+    return StoredValue(None, path.relative_to(project.state).as_posix(), preview(value), length)
 
 
-def _undump(file: BinaryIO) -> Any:
-    # Copy-on-write: arrays come back writable, and only touched pages are read.
-    whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    (count,) = struct.unpack_from("<Q", whole)
-    offset, parts = 8 * (count + 1), []
-    for size in struct.unpack_from(f"<{count}Q", whole, 8):
-        offset += -offset % ALIGNMENT
-        parts.append(whole[offset : offset + size])
-        offset += size
-    return pickle.loads(parts[0], buffers=parts[1:])
+def _described(
+    value: Any, path: Path, project: Project, parts: tuple[int | str, ...] = ()
+) -> StoredValue:
+    file, likeness = (
+        path.relative_to(project.state).as_posix(),
+        nearest_json(value, INLINE_CHARACTERS),
+    )
+    return StoredValue(likeness, file, preview(value), _mappable_length(value), parts)
+
+
+def _pickled(value: Any) -> list[Bytes]:
+    from nbflow.store.pickling import pickled
+
+    return pickled(value)

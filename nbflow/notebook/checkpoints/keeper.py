@@ -1,53 +1,215 @@
 """What a kernel does before and after each task."""
 
+import json
+import time
 from collections.abc import Mapping
-from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from nbflow.model.base import Record
 from nbflow.model.records import StoredValue
 from nbflow.model.states import TaskState
-from nbflow.notebook.analysis.outline import SETUP, Outline
+from nbflow.notebook.analysis.flow import Flow
+from nbflow.notebook.analysis.libraries import GENERATORS
+from nbflow.notebook.analysis.names import ANYTHING
+from nbflow.notebook.analysis.outline import SETUP, Order, Outline
+from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints.conflicts import find_conflict
+from nbflow.notebook.checkpoints.modules import Belongings
+from nbflow.notebook.checkpoints.records import Checkpoint
+from nbflow.notebook.checkpoints.settings import reseed
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, title
+from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
+from nbflow.notebook.checkpoints.tracking import Tracker
+from nbflow.notebook.checkpoints.workspace import Workspace
 from nbflow.store import values
+from nbflow.store.packs import digest
 from nbflow.system.project import Project
+
+States = Mapping[str, TaskState]
 
 
 class Begun(Record):
     notes: tuple[str, ...] = ()
-    problem: str | None = None
-    holder: str | None = None
+    problem: str | None = None  # Why the task can't run here.
+    holder: str | None = None  # Another kernel, which has what it lacks.
 
 
 class Finished(Record):
     xcoms: dict[str, StoredValue] = {}
     seconds: float | None = None
     notes: tuple[str, ...] = ()
-    problem: str | None = None
+    problem: str | None = None  # Why the task must count as failed.
 
 
 class Keeper:
     def __init__(
-        self, shell: Any, project: Project, run: int, outline: Outline, name: str = "",
+        self,
+        shell: Any,
+        project: Project,
+        run: int,
+        outline: Outline,
+        name: str = "",
         enabled: bool = True,
-    ) -> None:  # fmt: skip
-        self._shell, self._project, self._run = shell, project, run
-        self._is_set_up = False
-        self._before: dict[str, int] = {}
+    ) -> None:
+        self._project, self._run = project, run
+        self._unkept = None if enabled else "checkpoints are switched off"
+        self._flow = Flow(outline)
+        self._order = Order({task.task_id: task.upstream for task in outline.tasks})
+        self._cells = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
+        self._shelf = Shelf(project, run, name)
+        effects = self._flow.effects.values()
+        reads = {name for each in effects for name in each.reads}
+        imported = {path for e in effects for s in e.statements for path in s.imports.values()}
+        self._tracker = Tracker(shell, self._shelf, not self._order.is_line(), reads)
+        self._workspace = Workspace(shell, self._shelf, self._tracker, Belongings(shell, imported))
+        self._ran: dict[str, TaskState] = {}
+        self._identities: dict[str, int] = {}
+        self._progress: dict[str, dict[str, Any]] = {}
 
-    def needs_setup(self, states: Mapping[str, TaskState]) -> bool:
-        return not self._is_set_up
+    @property
+    def kernel(self) -> str:
+        return self._tracker.kernel
 
-    def begin(self, task_id: str, states: Mapping[str, TaskState]) -> Begun:
-        self._before = {name: id(value) for name, value in self._shell.user_ns.items()}
-        return Begun()
+    def needs_setup(self, states: States) -> bool:
+        """Setup runs once, and again only if it changed or the whole run was cleared."""
+        if self._ran or self._workspace.state.tasks:
+            return self._ran.get(SETUP, TaskState.SUCCESS) is not TaskState.SUCCESS
+        if any(states.get(task_id) is TaskState.SUCCESS for task_id in self._order.tasks):
+            return False
+        saved = None if self._unkept else self._shelf.find(SETUP)
+        if not saved or saved.state is not TaskState.SUCCESS or saved.code != self._code(SETUP):
+            return True
+        return any(
+            each and each.state is TaskState.SUCCESS
+            for each in map(self._shelf.find, self._order.tasks)
+        ) or any(
+            variable.key is None and not variable.recipe and self._is_read(name)
+            for name, variable in saved.bound.items()
+        )
+
+    def begin(self, task_id: str, states: States) -> Begun:
+        """Brings the kernel to the state that the task starts from."""
+        try:
+            begun = (
+                self._begin_live(task_id, states) if self._unkept else self._begin(task_id, states)
+            )
+        except LostCheckpoint as error:
+            begun = Begun(problem=str(error))
+        finally:
+            self._shelf.rest()
+        if self._flow.effects[task_id].binds:
+            self._identities = {name: id(each) for name, each in self._tracker.variables().items()}
+        return begun
 
     def finish(self, task_id: str, state: TaskState, error: BaseException | None) -> Finished:
-        self._is_set_up |= state == TaskState.SUCCESS
-        xcoms = {}
-        for name, value in list(self._shell.user_ns.items()):
-            is_new = self._before.get(name) != id(value) and name[0] != "_" and task_id != SETUP
-            if is_new and not isinstance(value, ModuleType | FunctionType | type):
-                with suppress(Exception):
-                    xcoms[name] = values.save(value, self._project, self._run)
-        return Finished(xcoms)
+        try:
+            # Previews come first, as drawing a figure changes it.
+            xcoms = (
+                self._xcoms(task_id) if task_id != SETUP and state is not TaskState.FAILED else {}
+            )
+            if self._unkept:
+                return Finished(xcoms)
+            started = time.perf_counter()
+            blank = Checkpoint(
+                task_id, state, self._code(task_id), follows=self._beside(task_id, self._ran)
+            )
+            checkpoint = self._workspace.save(blank, self._flow.effects[task_id], error)
+            problem = self._conflict(checkpoint) if state is TaskState.SUCCESS else None
+            return Finished(xcoms, time.perf_counter() - started, problem=problem)
+        except OSError as failure:
+            self._unkept = (
+                f"the variables of {title(task_id)} couldn't be written ({failure.strerror})"
+            )
+            return Finished(problem=f"{self._unkept.capitalize()}. Make room, then resume the run.")
+        finally:
+            self._ran[task_id] = state
+            self._shelf.rest()
+
+    def _begin(self, task_id: str, states: States) -> Begun:
+        workspace, notes = self._workspace, []
+        if task_id == SETUP:
+            for each in self._order.tasks if self._shelf.folder.exists() else ():
+                self._shelf.discard(each)
+        above = [] if task_id == SETUP else ran_above(task_id, self._order, states)
+        workspace.rewind(self._progress.get(task_id, {}), task_id)
+        if workspace.state.tasks != above:
+            state = join(checkpoints_of(above, states, self._shelf), self._order)
+            notes = workspace.move_to(state)
+        self._shelf.discard(task_id)
+        if self._beside(task_id, self._order.tasks):
+            for generator in GENERATORS - self._flow.seeded:
+                reseed(generator)  # Else two branches would draw the same numbers.
+            workspace.note_settings()
+        if stopped := self._provide(task_id):
+            return stopped
+        held = workspace.hold_unsaveable()
+        self._progress[task_id] = {key: handles.progress(each) for key, each in held.items()}
+        return Begun(tuple(notes))
+
+    def _provide(self, task_id: str) -> Begun | None:
+        """Makes sure of every variable that the task reads."""
+        workspace, reads = self._workspace, self._flow.effects[task_id].reads
+        for name, why in workspace.state.clashes.items():
+            if name in reads or ANYTHING in reads:
+                return Begun(problem=why)
+        for name, variable in workspace.missing().items():
+            is_read = name in reads
+            if (is_read or ANYTHING in reads) and not workspace.remake(name) and is_read:
+                problem = f"Task {task_id!r} needs {name!r}. {workspace.why_missing(name)}"
+                return Begun(problem=problem, holder=variable.holder)
+        return None
+
+    def _begin_live(self, task_id: str, states: States) -> Begun:
+        above = [] if task_id == SETUP else ran_above(task_id, self._order, states)
+        lost = [each for each in above if states.get(each, TaskState.SUCCESS) is TaskState.SUCCESS]
+        if any(each not in self._ran for each in lost):
+            cause = "the variables above it ended with an earlier kernel"
+        elif task_id in self._ran and (changed := self._spoiled_by(task_id)):
+            cause = f"its last attempt may have changed {changed!r}"
+        else:
+            return Begun()
+        return Begun(
+            problem=f"Can't run {title(task_id)}: {cause}, and {self._unkept}. "
+            "Run the notebook from the start."
+        )
+
+    def _spoiled_by(self, task_id: str) -> str | None:
+        effects = self._flow.effects[task_id]
+        written = (effects.binds | effects.mutates) & effects.reads
+        return min(written & self._tracker.variables().keys(), default=None)
+
+    def _xcoms(self, task_id: str) -> dict[str, StoredValue]:
+        effects = self._flow.effects[task_id]
+        if not effects.binds:
+            return {}
+        assigns, is_opaque = effects.assigns, ANYTHING in effects.assigns
+        assigned = {
+            name: value
+            for name, value in self._tracker.variables().items()
+            if name in assigns or (is_opaque and name not in effects.binds)
+            if name in effects.surely_binds or self._identities.get(name) != id(value)
+            if not name.startswith("_") and not isinstance(value, ModuleType)
+        }
+        return values.save_together(assigned, self._project, self._run, self._shelf.xcom_blobs)
+
+    def _conflict(self, own: Checkpoint) -> str | None:
+        """Each writes its checkpoint before it looks, so the later of two always finds the other."""
+        for task_id in self._beside(own.task_id, self._order.tasks):
+            other = self._shelf.find(task_id)
+            if other and other.state is TaskState.SUCCESS and other.code == self._code(task_id):
+                pair = sorted((own, other), key=lambda each: self._order.position[each.task_id])
+                if conflict := find_conflict(pair[0], pair[1], self._flow):
+                    return conflict
+        return None
+
+    def _beside(self, task_id: str, among: Any) -> tuple[str, ...]:
+        if not self._tracker.has_branches:
+            return ()
+        return tuple(each for each in among if self._order.side_by_side(task_id, each))
+
+    def _is_read(self, name: str) -> bool:
+        return any(name in self._flow.effects[task_id].reads for task_id in self._order.tasks)
+
+    def _code(self, task_id: str) -> str:
+        return digest(json.dumps(self._cells[task_id]).encode())

@@ -1,0 +1,144 @@
+"""What each task does with names, through the functions and aliases made above it."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+
+from nbflow.notebook.analysis import libraries
+from nbflow.notebook.analysis.names import Statement, Usage, read_statements
+from nbflow.notebook.analysis.outline import SETUP, Outline
+
+
+@dataclass
+class Effects(Usage):
+    statements: list[Statement] = field(default_factory=list)
+
+    @property
+    def assigns(self) -> set[str]:
+        """Its variables, as opposed to its imports and definitions."""
+        declared = (each.definitions.union(each.imports) for each in self.statements)
+        return self.binds.difference(*declared)
+
+
+class Flow:
+    """Reads a notebook from the top, as Run All would."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.seeded: set[str] = set()  # The shared random generators that get a seed.
+        self._imports: dict[str, str] = {}
+        self._latent: defaultdict[str, list[Statement]] = defaultdict(list)
+        self._aliases: defaultdict[str, set[str]] = defaultdict(set)
+        self._changed_by_use: set[str] = set()
+        blocks = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
+        self.effects = {task_id: Effects() for task_id in blocks}
+        for task_id, cells in blocks.items():
+            for statement in read_statements(cells, Path(outline.folder)):
+                self._follow(statement, self.effects[task_id])
+
+    def _follow(self, statement: Statement, effects: Effects) -> None:
+        now = statement.now
+        self._imports |= statement.imports
+        if not isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            now.add(statement.later)  # A lambda may be called at once.
+        called = self._call_functions(statement)
+        self._follow_handles(statement)
+        self._follow_aliases(statement)
+        self._use_process_state(now)
+        self._pass_on_functions(statement, called)
+        effects.add(now)
+        effects.surely_binds |= now.surely_binds
+        effects.statements.append(statement)
+        for name in now.surely_binds - statement.imports.keys():
+            self._imports.pop(name, None)
+
+    def _call_functions(self, statement: Statement) -> list[Statement]:
+        """Any function that the statement can reach counts as called."""
+        now, waiting = statement.now, list(statement.now.reads)
+        reached: dict[int, Statement] = {}
+        while waiting:
+            for maker in self._latent.get(waiting.pop(), ()):
+                if id(maker) not in reached:
+                    reached[id(maker)] = maker
+                    waiting += maker.later.reads
+                    now.add(maker.later)
+                    now.reads |= maker.later.reads
+                    statement.opens_for_writing |= maker.opens_for_writing
+        for function, name in statement.arguments:
+            if any(maker.changes_arguments for maker in self._latent.get(function, ())):
+                now.mutates.add(name)
+        return list(reached.values())
+
+    def _pass_on_functions(self, statement: Statement, called: list[Statement]) -> None:
+        now = statement.now
+        # What a plain function returns holds none of its code; an instance or a closure does.
+        held = [
+            maker
+            for maker in called
+            if _may_return_code(maker.node) or maker.definitions & now.exposes
+        ]
+        if statement.later != Usage() or statement.changes_arguments:
+            held.append(statement)
+        for name in now.surely_binds:
+            self._latent.pop(name, None)
+        for name in (now.binds | now.mutates) if held else ():
+            self._latent[name] = list({id(s): s for s in (*self._latent[name], *held)}.values())
+
+    def _follow_aliases(self, statement: Statement) -> None:
+        now = statement.now
+        for name in now.surely_binds - now.mutates:
+            for other in self._aliases.pop(name, ()):
+                self._aliases[other].discard(name)
+        for one, other in statement.aliases:
+            self._aliases[one].add(other)
+            self._aliases[other].add(one)
+        for name in list(now.mutates):
+            now.mutates |= self._aliases.get(name, set())
+        # Calling into a module is not changing it.
+        stored = {path.partition(".")[0] for path in now.stores}
+        now.mutates -= {name for name in now.mutates - stored if name in self._imports}
+
+    def _use_process_state(self, now: Usage) -> None:
+        for call in map(self._in_full, now.calls):
+            generator = libraries.generator_used_by(call)
+            if "seed" in call.rpartition(".")[2]:
+                seeded = {generator} if generator else libraries.GENERATORS
+                self.seeded |= seeded
+                now.binds |= seeded
+                now.surely_binds |= seeded
+            elif generator:
+                now.reads.add(generator)
+                now.mutates.add(generator)
+            if libraries.sets_process(call, is_call=True):
+                now.binds.add(libraries.SETTINGS)
+        if any(libraries.sets_process(self._in_full(path), is_call=False) for path in now.stores):
+            now.binds.add(libraries.SETTINGS)
+
+    def _follow_handles(self, statement: Statement) -> None:
+        """To use a connection, a generator or a figure is to change it."""
+        now = statement.now
+        used = now.reads & self._changed_by_use
+        now.mutates |= used
+        self._changed_by_use -= now.surely_binds - used
+        match statement.node:
+            case ast.Assign(value=ast.Call(ast.Name(call) | ast.Attribute(attr=call))):
+                is_handle = libraries.makes_handle(call)
+            case ast.Assign(value=value):
+                is_handle = isinstance(value, ast.GeneratorExp) or getattr(value, "id", 0) in used
+            case _:
+                is_handle = False
+        if is_handle:
+            self._changed_by_use |= now.surely_binds
+            statement.aliases += combinations(now.surely_binds | used, 2)
+
+    def _in_full(self, path: str) -> str:
+        root, dot, rest = path.partition(".")
+        return self._imports.get(root, f".{root}") + dot + rest
+
+
+def _may_return_code(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.FunctionDef):
+        return True
+    inner = (part for child in node.body for part in ast.walk(child))
+    return any(isinstance(part, ast.FunctionDef | ast.Lambda | ast.Yield) for part in inner)

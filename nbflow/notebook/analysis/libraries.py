@@ -1,0 +1,59 @@
+"""What well-known calls do. It only makes edges evident early: checkpoints see the rest."""
+
+import re
+
+# State of the process, treated like a variable.
+PYTHON_RANDOM, NUMPY_RANDOM = "random numbers", "NumPy's random numbers"
+GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM})
+SETTINGS = "process settings"
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MUTATING_METHODS = _words(
+    "append appendleft extend extendleft insert remove pop popleft popitem clear sort reverse "
+    "update setdefault discard rotate fill resize put fit fit_transform fit_predict partial_fit "
+    "set_params send read readline readlines write seek"
+)
+MUTATING_FUNCTIONS = _words(
+    "next setattr delattr shuffle heappush heappop heapify insort copyto fill_diagonal"
+)
+READING_METHODS = _words(
+    "head tail info describe plot hist boxplot show savefig sum mean min max std median count "
+    "copy get keys values items groupby dropna fillna assign merge join query drop rename astype "
+    "sort_values reset_index set_index value_counts unique nunique predict score transform format"
+)
+READING_FUNCTIONS = _words("print display len repr str sum min max isinstance type int float bool")
+CONFIGURING_MAGICS = _words(
+    "load_ext reload_ext matplotlib config autoreload aimport precision xmode alias alias_magic"
+)
+
+_SETS_PROCESS = re.compile(
+    r"os\.(chdir|putenv|unsetenv|environ)|sys\.path|.*load_dotenv|locale\.setlocale|"
+    r"pandas\.(options|(re)?set_option)|numpy\.(seterr|set_printoptions)|decimal\.[gs]etcontext|"
+    r"matplotlib.*\.(rcParams|rc|use)\b|seaborn\.set"
+)
+_MAKES_HANDLE = _words(
+    "open connect cursor subplots figure Lock RLock Semaphore Event Queue socket Pool Thread Popen "
+    "ThreadPoolExecutor ProcessPoolExecutor getOrCreate TemporaryDirectory NamedTemporaryFile"
+)
+_OWN_GENERATORS = _words("Random SystemRandom default_rng RandomState Generator SeedSequence PCG64")
+
+
+def generator_used_by(call: str) -> str | None:
+    module, _, function = call.rpartition(".")
+    shared = {"random": PYTHON_RANDOM, "numpy.random": NUMPY_RANDOM}.get(module)
+    return None if function in _OWN_GENERATORS else shared
+
+
+def sets_process(path: str, is_call: bool) -> bool:
+    """Whether calling or assigning to `path` changes the settings of the whole process."""
+    if is_call and path.startswith(("os.environ", "sys.path", "decimal.getcontext")):
+        return path.rpartition(".")[2] in MUTATING_METHODS
+    return bool(_SETS_PROCESS.match(path))
+
+
+def makes_handle(call: str) -> bool:
+    return call.rpartition(".")[2] in _MAKES_HANDLE

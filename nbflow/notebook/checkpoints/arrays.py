@@ -1,0 +1,89 @@
+"""NumPy arrays, pickled as views of the memory that they share."""
+
+import pickle
+from typing import Any
+
+import numpy
+from numpy.lib.stride_tricks import as_strided
+
+from nbflow.store.packs import LARGE
+
+_PLAIN = (numpy.ndarray, numpy.recarray, numpy.matrix)
+
+
+def reduce_array(array: Any) -> Any:
+    root = owner_of(array)
+    if isinstance(array, numpy.ma.MaskedArray) and array is not numpy.ma.masked:
+        return _masked, (array.data, array.mask, array.fill_value, array.hardmask)
+    if isinstance(array, numpy.memmap) and root is array and array.filename and array.mode != "c":
+        order = "C" if array.flags.c_contiguous else "F"
+        mode = "r" if array.mode == "r" else "r+"
+        return numpy.memmap, (array.filename, array.dtype, mode, array.offset, array.shape, order)
+    is_objects = array.dtype == object
+    is_known = type(array) in (*_PLAIN, numpy.memmap) and (is_objects or not array.dtype.hasobject)
+    if not is_known or not array.nbytes or not _in_memory_order(root).flags.c_contiguous:
+        return NotImplemented
+    layout = array.shape, array.strides, array.flags.writeable
+    kind = type(array) if type(array) in _PLAIN else numpy.ndarray
+    if root is not array:
+        if is_objects and root.dtype != object:
+            return NotImplemented
+        return _view, (root, address(array) - address(root), array.dtype, kind, *layout)
+    if kind is not numpy.ndarray:
+        return NotImplemented
+    if is_objects:
+        order = "C" if array.flags.c_contiguous else "F"
+        return numpy.empty, (array.shape, object, order), array.ravel().tolist(), None, None, _fill
+    return _owner, (pickle.PickleBuffer(_flat(array).view("u1")), array.dtype, *layout)
+
+
+def owner_of(array: Any) -> Any:
+    """The array whose memory this one shows."""
+    base = array.base
+    while hasattr(base, "__array_interface__"):
+        if isinstance(base, numpy.ndarray):
+            array = base
+        base = getattr(base, "base", None)
+    return array
+
+
+def address(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _in_memory_order(array: Any) -> Any:
+    axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    return numpy.asarray(array).transpose(axes)
+
+
+def _flat(array: Any) -> Any:
+    return _in_memory_order(array).reshape(-1)
+
+
+def _owner(buffer: Any, dtype: Any, shape: Any, strides: Any, writeable: bool) -> Any:
+    array = numpy.ndarray(shape, dtype, buffer, strides=strides)
+    if array.nbytes < LARGE:
+        array = array.copy(order="K")
+    array.flags.writeable = writeable
+    return array
+
+
+def _view(
+    root: Any, offset: int, dtype: Any, kind: Any, shape: Any, strides: Any, writeable: bool
+) -> Any:
+    flat = _flat(root)
+    if dtype.hasobject:
+        view = as_strided(flat[offset // flat.itemsize :], shape, strides)
+    else:
+        view = numpy.ndarray(shape, dtype, flat.view("u1"), offset, strides)
+    if not writeable:
+        view.flags.writeable = False
+    return view if kind is numpy.ndarray else view.view(kind)
+
+
+def _fill(array: Any, items: list[Any]) -> None:
+    array[...] = numpy.fromiter(items, object, len(items)).reshape(array.shape)
+
+
+def _masked(data: Any, mask: Any, fill_value: Any, is_hard: bool) -> Any:
+    return numpy.ma.MaskedArray(data, mask, fill_value=fill_value, hard_mask=is_hard)

@@ -1,0 +1,57 @@
+"""What a checkpoint says: how one task changed the state that it started from."""
+
+from nbflow.model.base import Record
+from nbflow.model.states import TaskState
+
+
+class Part(Record, array_like=True):
+    digest: str
+    place: int | None  # In the checkpoint's own file. None for a file named by the digest.
+
+
+class Chunk(Record):
+    parts: tuple[Part, ...]
+    borrowed: tuple[str, ...] = ()
+
+
+class Recipe(Record):
+    """Statements that make unsaveable values again."""
+
+    statements: tuple[str, ...]
+    makes: tuple[str, ...]
+    inputs: dict[str, "Variable"] = {}
+    is_handle: bool = False  # It leads outside, so its inputs matter only as it is opened.
+
+
+class Variable(Record):
+    task: str  # That made it.
+    binding: str  # Stays the same until the name is bound again.
+    key: str | None = None  # Of its chunk. None if it couldn't be saved.
+    replaces: str | None = None  # The key that it had, if only its form has changed.
+    why: str = ""  # It has no chunk.
+    holder: str | None = None  # The kernel where it lives on.
+    changed_by: str | None = None
+    recipe: Recipe | None = None
+
+
+class Checkpoint(Record):
+    task_id: str
+    state: TaskState
+    code: str  # A digest.
+    folder: str = ""  # Where the notebook runs.
+    bound: dict[str, Variable] = {}
+    altered: dict[str, Variable] = {}
+    deleted: tuple[str, ...] = ()
+    perhaps_bound: dict[str, str] = {}  # To the very object that it had: the binding it saw.
+    chunks: dict[str, Chunk] = {}
+    retired: dict[str, str] = {}  # Chunks whose objects live on in another form, and their names.
+    settings: dict[str, bytes | None] = {}  # None puts back the default.
+    modules: tuple[str, ...] = ()
+    magics: tuple[tuple[str, str], ...] = ()
+    follows: tuple[str, ...] = ()  # Tasks beside it that had run in its kernel.
+    frame: str | None = None  # Where it failed.
+    frame_locals: dict[str, Variable] = {}
+
+    @property
+    def mutated(self) -> set[str]:
+        return {name for name, variable in self.altered.items() if variable.replaces is None}

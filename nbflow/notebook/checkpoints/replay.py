@@ -1,0 +1,79 @@
+"""Which statements can safely run again, to make a value that couldn't be saved."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nbflow.notebook.analysis.names import Statement
+from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints.records import Recipe, Variable
+
+_CONFIGURES = re.compile(
+    r"\.(set|create_(function|aggregate|collation)|register|enable|load_ext)\w*\(|"
+    r"\.execute\(f?['\"]\s*(pragma|set|use|attach)\b",
+    re.IGNORECASE,
+)
+_ACTS_OUTSIDE = re.compile(
+    r"\.(execute|commit|send|post|upload|write|delete|publish|to_sql|to_csv|system|Popen)\w*\("
+)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+
+
+def recipe_for(
+    name: str,
+    statements: Sequence[Statement],
+    unsaveable: Mapping[str, Any],
+    variables: Mapping[str, Variable],
+    only_definitions: bool,
+) -> Recipe | None:
+    """`unsaveable` and `variables` are as the statements left them."""
+    group = _made_together(name, statements, unsaveable)
+    is_inward = all(handles.is_self_contained(unsaveable[each]) for each in group)
+    outward = set() if is_inward else {n for n in group if handles.leads_outside(unsaveable[n])}
+    needed, written_below, inputs = set(group), set[str](), {}
+    chosen: list[Statement] = []
+    for statement in reversed(statements):
+        now = statement.now
+        written_below |= now.binds | now.mutates
+        changes = (now.mutates | (now.reads & group if is_inward else set())) & needed
+        is_configuring = bool(now.stores or _CONFIGURES.search(statement.text))
+        if not (now.binds & needed or changes - outward or (changes and is_configuring)):
+            continue
+        if not _may_repeat(statement, only_definitions, is_inward or is_configuring):
+            return None
+        chosen.append(statement)
+        needed -= now.surely_binds
+        for read in now.reads:
+            if read in unsaveable or read in written_below:
+                needed.add(read)
+            elif read in variables:
+                inputs[read] = variables[read]
+    if needed & group or any(handles.is_output_file(unsaveable[each]) for each in group):
+        return None
+    if only_definitions and needed & variables.keys():
+        return None
+    return Recipe(tuple(each.text for each in chosen[::-1]), tuple(group), inputs, bool(outward))
+
+
+def _may_repeat(statement: Statement, only_definitions: bool, is_harmless: bool) -> bool:
+    if isinstance(statement.node, _DEFINITIONS):
+        return True
+    if only_definitions or statement.opens_for_writing or statement.magics:
+        return False
+    return is_harmless or not _ACTS_OUTSIDE.search(statement.text)
+
+
+def _made_together(
+    name: str, statements: Sequence[Statement], unsaveable: Mapping[str, Any]
+) -> set[str]:
+    """A cursor and its connection, say, are made again together or not at all."""
+    links = [
+        (each.now.binds | each.now.reads) & unsaveable.keys()
+        for each in statements
+        if isinstance(each.node, ast.Assign | ast.AnnAssign) and each.now.binds & unsaveable.keys()
+    ]
+    group = {name}
+    while more := {each for link in links if link & group for each in link} - group:
+        group |= more
+    return group

@@ -1,0 +1,303 @@
+"""The state of the process that isn't in variables: its folder, environment, options and so on."""
+
+import copy
+import decimal
+import locale
+import logging
+import os
+import random
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from nbflow.notebook.analysis.libraries import NUMPY_RANDOM, PYTHON_RANDOM
+from nbflow.notebook.checkpoints.graph import ATOMS, Walk, unpickle
+from nbflow.notebook.checkpoints.modules import Belongings
+from nbflow.store.packs import digest
+
+FOLDER_KEY = "folder/"
+GENERATOR_KEYS = {PYTHON_RANDOM: "random/", NUMPY_RANDOM: "numpy.random/"}
+BEFORE_IMPORTS = ("folder", "environ", "path")
+
+_UNSET: Any = object()
+_DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
+
+
+@dataclass(frozen=True)
+class _Group:
+    read: Callable[[], dict[str, Any]]
+    write: Callable[[str, Any], object]  # Gets `_UNSET` for a key that has no default.
+    module: str = "sys"  # Until this is imported, the group has nothing to say.
+    defaults: Callable[[], Mapping[str, Any]] | None = None  # Else as the kernel began.
+
+
+class Settings:
+    """Each is known by `group/key`, and counts only while it differs from its default."""
+
+    def __init__(self, belongings: Belongings) -> None:
+        self._belongings = belongings
+        self.start, start_path = os.getcwd(), list(sys.path)
+        self._groups = {
+            "folder": _Group(self._folder, lambda _, to: os.chdir(Path(self.start, to))),
+            "environ": _Group(_environment, _set_environment),
+            "path": _Group(lambda: _path(start_path), _set_path),
+            "module": _Group(self._module_data, self._set_module_data, defaults=dict),
+            **_LIBRARIES,
+        }
+        self._defaults = {
+            name: group.read()
+            for name, group in self._groups.items()
+            if not group.defaults and group.module in sys.modules
+        }
+
+    def read(self, walk: Walk) -> dict[str, bytes]:
+        found = {}
+        for name, group in self._groups.items():
+            if group.module not in sys.modules:
+                continue
+            defaults = self._defaults_of(name)
+            for key, value in group.read().items():
+                with suppress(Exception):  # One that can't be pickled is left as it is.
+                    if key not in defaults or not (
+                        value is defaults[key] or value == defaults[key]
+                    ):
+                        head, *buffers = walk.pickle(value, alone=True).parts
+                        found[f"{name}/{key}"] = _joined(head, buffers)
+        return found
+
+    def write(
+        self, wanted: Mapping[str, bytes], groups: tuple[str, ...] | None = None
+    ) -> list[str]:
+        """Returns what couldn't be set."""
+        current, failed = self.read(Walk(self._belongings)), []
+        for path in sorted(wanted.keys() | current.keys()):
+            name, _, key = path.partition("/")
+            if wanted.get(path) == current.get(path) or name not in (groups or self._groups):
+                continue
+            try:
+                import_module(self._groups[name].module)
+                default = self._defaults_of(name).get(key, _UNSET)
+                self._groups[name].write(
+                    key, self._load(wanted[path]) if path in wanted else default
+                )
+            except Exception as error:
+                failed.append(f"{path.rstrip('/')} ({error})")
+        return failed
+
+    def _load(self, data: bytes) -> Any:
+        return unpickle(_split(data), self._belongings, {}.__getitem__)[0]
+
+    def _defaults_of(self, name: str) -> Mapping[str, Any]:
+        make = self._groups[name].defaults
+        if name not in self._defaults:
+            self._defaults[name] = dict(make()) if make else {}
+        return self._defaults[name]
+
+    def _folder(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError):
+            here = Path.cwd()
+            return {
+                "": str(here.relative_to(self.start) if here.is_relative_to(self.start) else here)
+            }
+        return {}
+
+    def _module_data(self) -> dict[str, Any]:
+        """The globals of the user's own modules. They are not put into a file that was edited."""
+        found = {}
+        for name, module in self._belongings.own().items():
+            version = _version(module)
+            for key, value in list(vars(module).items()):
+                if key.startswith("__"):
+                    continue
+                if type(value) in ATOMS or isinstance(value, dict | list | set):
+                    found[f"{name}/{version}/{key}"] = copy.copy(value)
+                elif type(value).__module__ == name and hasattr(value, "__dict__"):
+                    found[f"{name}/{version}/{key}"] = dict(vars(value))
+        return found
+
+    def _set_module_data(self, path: str, value: Any) -> None:
+        name, version, key = path.split("/")
+        module = import_module(name)
+        if value is _UNSET or version != _version(module):
+            return
+        current = getattr(module, key, None)
+        if type(current).__module__ == name and type(value) is dict:
+            vars(current).update(value)
+        elif type(current) is type(value) and isinstance(current, list):
+            current[:] = value
+        elif type(current) is type(value) and isinstance(current, dict | set):
+            current.clear()
+            current.update(value)
+        else:
+            setattr(module, key, value)
+
+
+def reseed(generator: str) -> None:
+    if generator == PYTHON_RANDOM:
+        random.seed()
+    elif numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+
+
+def _joined(head: Any, buffers: list[Any]) -> bytes:
+    return b"".join(len(part).to_bytes(8) + bytes(part) for part in (head, *buffers))
+
+
+def _split(data: bytes) -> list[bytearray]:
+    parts, start = [], 0
+    while start < len(data):
+        end = start + 8 + int.from_bytes(data[start : start + 8])
+        parts.append(bytearray(data[start + 8 : end]))
+        start = end
+    return parts
+
+
+def _version(module: Any) -> str:
+    with suppress(OSError):
+        return digest(Path(module.__file__).read_bytes())
+    return ""
+
+
+def _environment() -> dict[str, Any]:
+    own = ("AIRFLOW_CTX_", "NBFLOW_", "JPY_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(own)}
+
+
+def _set_environment(name: str, value: Any) -> None:
+    if value is _UNSET:
+        del os.environ[name]
+    else:
+        os.environ[name] = value
+
+
+def _path(original: list[str]) -> dict[str, Any]:
+    """Only additions, as the rest belongs to the installation."""
+    first = next((place for place, each in enumerate(sys.path) if each in original), 0)
+    added = [(place < first, each) for place, each in enumerate(sys.path) if each not in original]
+    return {"": added} if added else {}
+
+
+def _set_path(_: str, value: Any) -> None:
+    added = [] if value is _UNSET else value
+    sys.path[:0] = [each for is_first, each in added if is_first and each not in sys.path]
+    sys.path += [each for _, each in added if each not in sys.path]
+
+
+def _set_filters(_: str, filters: Any) -> None:
+    warnings.resetwarnings()
+    warnings.filters[:] = filters  # type: ignore[index]
+
+
+def _decimal() -> dict[str, Any]:
+    context = decimal.getcontext()
+    return {name: getattr(context, name) for name in _DECIMAL_FIELDS} | {
+        "traps": dict(context.traps)
+    }
+
+
+def _loggers() -> dict[str, Any]:
+    loggers = {"": logging.root, **logging.root.manager.loggerDict}
+    found: dict[str, Any] = {"/disable": logging.root.manager.disable}
+    for name, logger in loggers.items():
+        if isinstance(logger, logging.Logger) and (logger.level or logger.handlers or not name):
+            handlers = [(to, h.level, h.formatter) for h in logger.handlers if (to := _target(h))]
+            found[name] = logger.level, logger.propagate, handlers
+    return found
+
+
+def _target(handler: Any) -> tuple[str, ...] | None:
+    if isinstance(handler, logging.FileHandler):
+        return "file", handler.baseFilename
+    streams = (name for name in ("stdout", "stderr") if getattr(sys, name) is handler.stream)
+    return tuple(streams) if type(handler) is logging.StreamHandler else None
+
+
+def _set_logger(name: str, value: Any) -> None:
+    if name == "/disable":
+        return logging.disable(value)
+    if value is _UNSET:
+        return  # A library's own, which its import set up.
+    logger = logging.getLogger(name)
+    level, logger.propagate, handlers = value
+    logger.setLevel(level)
+    live = {_target(handler): handler for handler in logger.handlers}
+    logger.handlers = [handler for handler in logger.handlers if not _target(handler)]
+    for target, level, formatter in handlers:
+        if not (handler := live.get(target)):
+            is_file = target[0] == "file"  # Appended to, whatever its mode was.
+            handler = (
+                logging.FileHandler(target[1], encoding="utf-8")
+                if is_file
+                else logging.StreamHandler(getattr(sys, target[0]))
+            )
+        handler.setLevel(level)
+        handler.setFormatter(formatter)
+        logger.addHandler(handler)
+
+
+def _state_of(module: str, get: str, put: str) -> _Group:
+    def write(_: str, state: Any) -> None:
+        if state is not _UNSET:
+            getattr(sys.modules[module], put)(state)
+
+    return _Group(lambda: {"": getattr(sys.modules[module], get)()}, write, module, dict)
+
+
+def _numpy_options(get: str, put: str) -> _Group:
+    def write(_: str, options: Any) -> None:
+        if options is not _UNSET:
+            getattr(sys.modules["numpy"], put)(**options)
+
+    return _Group(lambda: {"": dict(getattr(sys.modules["numpy"], get)())}, write, "numpy")
+
+
+def _pandas_defaults() -> dict[str, Any]:
+    config = sys.modules["pandas._config.config"]
+    options = config._registered_options.items()
+    return {key: each.defval for key, each in options if key not in config._deprecated_options}
+
+
+def _set_matplotlib(key: str, value: Any) -> None:
+    if value is not _UNSET:
+        dict.__setitem__(sys.modules["matplotlib"].rcParams, key, value)
+
+
+def _matplotlib(name: str) -> dict[str, Any]:
+    found = dict(dict.items(getattr(sys.modules["matplotlib"], name)))
+    if not isinstance(found.get("backend"), str) or name == "rcParamsOrig":
+        found.pop("backend", None)  # It isn't chosen yet.
+    return found
+
+
+_LIBRARIES = {
+    "random": _state_of("random", "getstate", "setstate"),
+    "numpy.random": _state_of("numpy.random", "get_state", "set_state"),
+    "torch": _state_of("torch", "get_rng_state", "set_rng_state"),
+    "recursion": _state_of("sys", "getrecursionlimit", "setrecursionlimit"),
+    "numpy.print": _numpy_options("get_printoptions", "set_printoptions"),
+    "numpy.errors": _numpy_options("geterr", "seterr"),
+    "pandas": _Group(
+        lambda: {key: sys.modules["pandas"].get_option(key) for key in _pandas_defaults()},
+        lambda key, value: sys.modules["pandas"].set_option(key, value),
+        "pandas",
+        _pandas_defaults,
+    ),
+    "matplotlib": _Group(
+        lambda: _matplotlib("rcParams"),
+        _set_matplotlib,
+        "matplotlib",
+        lambda: _matplotlib("rcParamsOrig"),
+    ),
+    "decimal": _Group(_decimal, lambda key, value: setattr(decimal.getcontext(), key, value)),
+    "warnings": _Group(lambda: {"": list(warnings.filters)}, _set_filters),
+    "logging": _Group(_loggers, _set_logger),
+    "locale": _Group(
+        lambda: {"": locale.setlocale(locale.LC_ALL)},
+        lambda _, value: locale.setlocale(locale.LC_ALL, value),
+    ),
+}

@@ -1,0 +1,138 @@
+"""A notebook's checkpoints on disk: one file for each task, and large buffers that all share."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from nbflow.model.errors import NbflowError
+from nbflow.notebook.analysis.outline import SETUP
+from nbflow.notebook.checkpoints.records import Checkpoint, Chunk, Part
+from nbflow.store import packs, values
+from nbflow.store.packs import LARGE, Blobs, Bytes, Damaged
+from nbflow.system.project import Project, file_name
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}".encode()
+
+
+class LostCheckpoint(NbflowError):
+    def __init__(self, task_id: str, fate: str) -> None:
+        super().__init__(task_id, fate)
+        self.task_id, self.fate = task_id, fate
+
+    def __str__(self) -> str:
+        return f"The checkpoint of {title(self.task_id)} {self.fate}. {remedy(self.task_id)}"
+
+
+def title(task_id: str) -> str:
+    return "setup" if task_id == SETUP else f"task {task_id!r}"
+
+
+def remedy(task_id: str) -> str:
+    if task_id == SETUP:
+        return "Run the notebook from the start."
+    return f"Clear {task_id!r} to run again from there."
+
+
+def checkpoint_folder(project: Project, run: int) -> Path:
+    return project.run_folder(run) / "checkpoints"
+
+
+class Digests:
+    """Hashes each large buffer once, however many values show it. Valid while no user code runs."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, int], tuple[str, Bytes]] = {}
+
+    def __call__(self, data: Bytes) -> str:
+        numpy = sys.modules.get("numpy")
+        if len(data) < LARGE or not numpy:
+            return packs.digest(data)
+        place = numpy.frombuffer(data, "u1").__array_interface__["data"][0], len(data)
+        if place not in self._known:
+            self._known[place] = packs.digest(data), data
+        return self._known[place][0]
+
+    def forget(self) -> None:
+        self._known.clear()
+
+
+class Shelf:
+    def __init__(self, project: Project, run: int, name: str = "") -> None:
+        self.folder, self._name = checkpoint_folder(project, run), name
+        self.digest = Digests()
+        beside = values.folder_of(project, run)
+        self.xcom_blobs = Blobs(beside, self.folder, self.digest)
+        self._blobs = Blobs(self.folder, beside, self.digest)
+        self._small: list[Bytes] = []
+
+    def path(self, task_id: str) -> Path:
+        stem = file_name(task_id) if task_id != SETUP else f"setup{self._name and '.'}{self._name}"
+        index = self._name.partition(".")[2] if task_id != SETUP else ""
+        return self.folder / f"{stem}{index and '.'}{index}.checkpoint"
+
+    def put(self, parts: Sequence[Bytes], borrowed: set[str]) -> Chunk:
+        """Adds a chunk to the checkpoint that `write` will finish."""
+        packs.make_folder(self.folder)
+        placed = []
+        for part in parts:
+            if len(part) >= LARGE:
+                placed.append(Part(self._blobs.put(part), None))
+            else:
+                placed.append(Part(packs.digest(part), len(self._small)))
+                self._small.append(part)
+        return Chunk(tuple(placed), tuple(borrowed))
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        head = msgspec.json.encode(checkpoint)
+        packs.make_folder(self.folder)
+        parts = [*self._small, _PYTHON, packs.digest(head).encode(), head]
+        packs.write_pack(self.path(checkpoint.task_id), parts)
+
+    def rest(self) -> None:
+        """Lets go of the user's memory."""
+        self._small = []
+        self.digest.forget()
+
+    def read(self, task_id: str) -> Checkpoint:
+        try:
+            *_, python, digest, head = packs.read_pack(self.path(task_id))
+            if packs.digest(head).encode() != digest:
+                raise Damaged
+            checkpoint = msgspec.json.decode(head, type=Checkpoint)
+        except FileNotFoundError:
+            fate = "is gone: it was pruned or deleted, or never made"
+            raise LostCheckpoint(task_id, fate) from None
+        except (Damaged, ValueError, msgspec.DecodeError):
+            raise LostCheckpoint(task_id, "is damaged") from None
+        if python != _PYTHON:
+            raise LostCheckpoint(task_id, f"was made by Python {bytes(python).decode()}")
+        return checkpoint
+
+    def find(self, task_id: str) -> Checkpoint | None:
+        try:
+            return self.read(task_id)
+        except LostCheckpoint:
+            return None
+
+    def parts_of(self, task_id: str, chunk: Chunk, small: Sequence[Bytes]) -> list[Bytes]:
+        """`small` is the task's own file."""
+        parts: list[Bytes] = []
+        for digest, place in map(msgspec.structs.astuple, chunk.parts):
+            try:
+                data = (
+                    packs.mapped(self.folder / digest) if place is None else bytearray(small[place])
+                )
+            except FileNotFoundError:
+                raise LostCheckpoint(task_id, "has lost a file") from None
+            if self.digest(data) != digest:
+                if place is None:  # Else the task's next checkpoint would trust this file.
+                    for blobs in (self._blobs, self.xcom_blobs):
+                        (blobs.folder / digest).unlink(missing_ok=True)
+                raise LostCheckpoint(task_id, "is damaged")
+            parts.append(data)
+        return parts
+
+    def discard(self, task_id: str) -> None:
+        self.path(task_id).unlink(missing_ok=True)

@@ -1,0 +1,218 @@
+"""Knows which stored variable each live one equals, and so what a task has changed."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from msgspec.structs import replace
+
+from nbflow.notebook.analysis.names import Usage
+from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints.graph import ATOMS, Address, Pickled, Walk
+from nbflow.notebook.checkpoints.records import Chunk, Variable
+from nbflow.notebook.checkpoints.shelf import Shelf
+from nbflow.store.packs import digest
+
+_NOTHING: Any = object()
+_RESULTS = ("_", "__", "___")
+
+
+@dataclass
+class Known:
+    """It holds no mutable value, so that `del` frees memory and closes files as usual."""
+
+    variable: Variable
+    identity: int
+    constant: Any = _NOTHING
+    form: str = ""  # A digest of its chunk, as it would be written now.
+    content: str = ""  # The same without regard to sharing. Only branches need it.
+    addresses: list[Address | None] = field(default_factory=list)  # Of its objects, as stored.
+    borrowed: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Changes:
+    bound: dict[str, Variable] = field(default_factory=dict)
+    altered: dict[str, Variable] = field(default_factory=dict)
+    deleted: tuple[str, ...] = ()
+    perhaps_bound: dict[str, str] = field(default_factory=dict)
+    chunks: dict[str, Chunk] = field(default_factory=dict)
+    retired: dict[str, str] = field(default_factory=dict)
+
+
+class Tracker:
+    def __init__(self, shell: Any, shelf: Shelf, has_branches: bool, reads: set[str]) -> None:
+        self.kernel = os.urandom(6).hex()
+        self.known: dict[str, Known] = {}  # Oldest binding first: it owns what is shared.
+        self._shell, self._shelf, self.has_branches = shell, shelf, has_branches
+        self._results = reads.intersection(_RESULTS)
+        self._keys = (f"{self.kernel}.{count}" for count in itertools.count())
+
+    def variables(self) -> dict[str, Any]:
+        """The namespace, without what IPython keeps there."""
+        namespace, hidden = self._shell.user_ns, self._shell.user_ns_hidden
+        return {
+            name: value
+            for name, value in list(namespace.items())
+            if hidden.get(name, _NOTHING) is not value or name in self._results
+            if isinstance(name, str) and not (name[:2] == "__" == name[-2:] and len(name) > 4)
+        }
+
+    def record(self, task_id: str, usage: Usage, walk: Walk) -> Changes:
+        """Writes a chunk for each variable that differs from what was known."""
+        live, before, changes = self.variables(), self.known, Changes()
+        fresh = {
+            name
+            for name, value in live.items()
+            if name not in before
+            or before[name].identity != id(value)
+            or name in usage.surely_binds
+        }
+        self.known = {
+            name: known for name, known in before.items() if name in live and name not in fresh
+        }
+        for name in [*self.known, *(name for name in live if name in fresh)]:
+            old = self.known.get(name)
+            if old is None or old.constant is not live[name]:
+                self._record(name, live[name], old, task_id, usage, walk, changes)
+        changes.deleted = tuple((before.keys() | usage.surely_binds) - live.keys())
+        self._note_use(task_id, usage, live, changes)
+        if self.has_branches:
+            untouched = (usage.binds & self.known.keys()) - changes.bound.keys()
+            changes.perhaps_bound = {name: self.known[name].variable.binding for name in untouched}
+            changes.retired = dict(self._retired(before, usage, changes))
+        return changes
+
+    def adopt(
+        self, variables: Mapping[str, Variable], objects: Mapping[Address, Any], walk: Walk
+    ) -> None:
+        """Takes note that the namespace now holds these, which may pickle in another order."""
+        stored_at = {id(each): address for address, each in objects.items()}
+        namespace, self.known = self._shell.user_ns, {}
+        for name, variable in variables.items():
+            value = namespace[name]
+            known = self.known[name] = Known(variable, id(value), _constant(value))
+            if variable.key and known.constant is _NOTHING and (pickled := _try(walk, value)):
+                known.addresses = [stored_at.get(id(each)) for each in pickled.objects]
+                self._describe(known, value, pickled, walk)
+                walk.own(pickled.objects, known.addresses)
+
+    def live_objects(self, names: Iterable[str], walk: Walk) -> dict[Address, Any]:
+        """The objects of those variables that still are as they were stored."""
+        wanted, found = set(names), {}
+        for name, known in self.known.items():
+            if known.addresses and (pickled := _try(walk, self._shell.user_ns.get(name))):
+                if len(pickled.objects) != len(known.addresses):
+                    continue
+                walk.own(pickled.objects, known.addresses)
+                if name in wanted:
+                    pairs = zip(known.addresses, pickled.objects, strict=True)
+                    found |= {address: each for address, each in pairs if address}
+        return found
+
+    def store(self, value: Any, task_id: str, walk: Walk, changes: Changes) -> Variable:
+        """For a value that is no variable, such as a local of a failing function."""
+        key = next(self._keys)
+        if not (pickled := _try(walk, value)):
+            return Variable(task_id, key, why=f"a {type(value).__name__}")
+        changes.chunks[key] = self._shelf.put(pickled.parts, pickled.borrowed)
+        return Variable(task_id, key, key)
+
+    def _record(
+        self,
+        name: str,
+        value: Any,
+        old: Known | None,
+        task_id: str,
+        usage: Usage,
+        walk: Walk,
+        changes: Changes,
+    ) -> None:
+        if old and old.variable.key is None and name not in usage.reads | usage.binds:
+            return
+        pickled = _try(walk, value)
+        if old and pickled and self._form(pickled) == old.form:
+            return walk.own(pickled.objects, old.addresses)
+        if old and not pickled and old.variable.key is None and name not in usage.binds:
+            return
+        key = next(self._keys)
+        old = None if name in usage.binds else old
+        origin = (old.variable.task, old.variable.binding) if old else (task_id, key)
+        known = Known(Variable(*origin, key), id(value), _constant(value))
+        if pickled:
+            changes.chunks[key] = self._shelf.put(pickled.parts, pickled.borrowed)
+            known.addresses = [(key, place) for place in range(len(pickled.objects))]
+            self._describe(known, value, pickled, walk)
+            if old and self.has_branches and not self._is_mutated(name, old, known, usage, walk):
+                known.variable = replace(known.variable, replaces=old.variable.key)
+            walk.own(pickled.objects, known.addresses)
+        else:
+            why, changed_by = f"a {type(value).__name__}", task_id if old else None
+            known.variable = Variable(*origin, why=why, holder=self.kernel, changed_by=changed_by)
+        self.known[name] = known
+        (changes.altered if old else changes.bound)[name] = known.variable
+
+    def _is_mutated(self, name: str, old: Known, new: Known, usage: Usage, walk: Walk) -> bool:
+        if new.content == old.content:
+            return False
+        # Some values pickle differently every time, and then only the code can tell.
+        is_steady = self._content(self._shell.user_ns[name], walk) == new.content
+        return is_steady or name in usage.exposes
+
+    def _note_use(self, task_id: str, usage: Usage, live: dict[str, Any], changes: Changes) -> None:
+        """A task that used an unsaveable value has changed it, and those made with it."""
+        for name in (usage.reads & self.known.keys()) - changes.bound.keys():
+            variable = self.known[name].variable
+            group = variable.recipe.makes if variable.recipe else (name,)
+            for member in group if variable.key is None else ():
+                known = self.known.get(member)
+                if not known or known.variable.key or member in changes.bound:
+                    continue
+                is_definition = isinstance(live[member], type) or hasattr(
+                    live[member], "__wrapped__"
+                )
+                if not is_definition and not handles.is_stateless(live[member]):
+                    known.variable = replace(known.variable, changed_by=task_id, holder=self.kernel)
+                    changes.altered[member] = known.variable
+
+    def _retired(
+        self, before: dict[str, Known], usage: Usage, changes: Changes
+    ) -> Iterator[tuple[str, str]]:
+        current = {known.variable.key for known in self.known.values()}
+        for name, old in before.items():
+            if name in changes.altered:
+                moved = old.borrowed != self.known[name].borrowed
+                lives_on = moved or changes.altered[name].replaces is None
+            else:
+                lives_on = name in usage.exposes and (
+                    name in changes.bound or name in changes.deleted
+                )
+            if lives_on:
+                keys = old.borrowed | {address[0] for address in old.addresses if address}
+                yield from ((key, name) for key in keys - current)
+
+    def _describe(self, known: Known, value: Any, pickled: Pickled, walk: Walk) -> None:
+        known.form, known.borrowed = self._form(pickled), pickled.borrowed
+        if self.has_branches and known.constant is _NOTHING:
+            known.content = self._content(value, walk)
+
+    def _content(self, value: Any, walk: Walk) -> str:
+        alone = _try(walk, value, alone=True)
+        return self._form(alone) if alone else ""
+
+    def _form(self, pickled: Pickled) -> str:
+        return digest("".join(map(self._shelf.digest, pickled.parts)).encode())
+
+
+def _try(walk: Walk, value: Any, alone: bool = False) -> Pickled | None:
+    try:
+        return walk.pickle(value, alone)
+    except Exception:  # Pickling runs the value's own code.
+        return None
+
+
+def _constant(value: Any) -> Any:
+    return value if type(value) in ATOMS or type(value) is ModuleType else _NOTHING

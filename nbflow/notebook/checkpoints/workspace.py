@@ -1,0 +1,252 @@
+"""A shell's state, which can be saved as a checkpoint and moved to that of other checkpoints."""
+
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from msgspec.structs import replace
+
+from nbflow.model.states import TaskState
+from nbflow.notebook.analysis.flow import Effects
+from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS
+from nbflow.notebook.analysis.names import Usage
+from nbflow.notebook.analysis.outline import SETUP
+from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints.graph import Address, Walk
+from nbflow.notebook.checkpoints.loading import Loader
+from nbflow.notebook.checkpoints.modules import Belongings
+from nbflow.notebook.checkpoints.records import Checkpoint, Recipe, Variable
+from nbflow.notebook.checkpoints.replay import recipe_for
+from nbflow.notebook.checkpoints.settings import BEFORE_IMPORTS, FOLDER_KEY, Settings
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
+from nbflow.notebook.checkpoints.state import State
+from nbflow.notebook.checkpoints.tracking import Changes, Known, Tracker
+
+
+class Workspace:
+    def __init__(self, shell: Any, shelf: Shelf, tracker: Tracker, belongings: Belongings) -> None:
+        self.state = State()
+        self.settings = Settings(belongings)
+        self.tracker = tracker
+        self._shell, self._shelf, self._belongings = shell, shelf, belongings
+        self._namespace: dict[str, Any] = shell.user_ns
+        self._held: dict[str, Any] = {}  # Unsaveable values, by binding.
+        self._errors: dict[str, str] = {}  # Why a binding didn't load, or couldn't be made again.
+        self._settings_before: dict[str, bytes] = {}
+        self._magics_run: set[tuple[str, str]] = set()
+
+    def save(
+        self, blank: Checkpoint, effects: Effects, error: BaseException | None = None
+    ) -> Checkpoint:
+        """Fills `blank` with all that changed since the last save or move, and writes it."""
+        task_id, usage = blank.task_id, Usage()
+        usage.add(effects)
+        if blank.state is TaskState.SUCCESS:
+            usage.surely_binds = effects.surely_binds
+        walk = Walk(self._belongings)
+        changes = self.tracker.record(task_id, usage, walk)
+        self._add_recipes(task_id, effects, changes)
+        frame, frame_locals = self._failing_frame(error)
+        stored = {n: self.tracker.store(v, task_id, walk, changes) for n, v in frame_locals.items()}
+        before, settings = self._settings_before, self.settings.read(walk)
+        differing = (key for key in before | settings if before.get(key) != settings.get(key))
+        magics = (magic for each in effects.statements for magic in each.magics)
+        checkpoint = replace(
+            blank,
+            **vars(changes),
+            folder=self.settings.start,
+            settings={key: settings.get(key) for key in differing},
+            modules=tuple(module for each in effects.statements for module in each.modules),
+            magics=tuple(
+                (each.name, each.line) for each in magics if each.name in CONFIGURING_MAGICS
+            ),
+            frame=frame,
+            frame_locals=stored,
+        )
+        self._shelf.write(checkpoint)
+        self.state.apply(checkpoint)
+        self._settings_before = settings
+        if blank.state is TaskState.SUCCESS:
+            self._magics_run.update(checkpoint.magics)
+            self._let_go()
+        return checkpoint
+
+    def hold_unsaveable(self) -> dict[str, Any]:
+        """Keeps them for a retry, even if the task rebinds them. Returns them by binding."""
+        live = {
+            known.variable.binding: self._namespace[name]
+            for name, known in self.tracker.known.items()
+            if known.variable.key is None and name in self._namespace
+        }
+        # A file that is dropped must close, and so flush, as it would in Run All.
+        self._held |= {key: each for key, each in live.items() if not handles.is_output_file(each)}
+        return live
+
+    def rewind(self, progress: Mapping[str, Any], task_id: str) -> None:
+        """Gives up the iterators that an earlier attempt moved and that can't be moved back."""
+        for binding, place in progress.items():
+            if binding in self._held and not handles.rewind(self._held[binding], place):
+                del self._held[binding]
+                self._errors[binding] = f"An earlier attempt of {title(task_id)} used it up."
+                for name, known in list(self.tracker.known.items()):
+                    if known.variable.binding == binding:
+                        del self.tracker.known[name]
+                        self._namespace.pop(name, None)
+
+    def move_to(self, state: State) -> list[str]:
+        """Loads only what differs. Returns notes on what couldn't be put back."""
+        self._held |= self.hold_unsaveable()
+        known = self.tracker.known
+        staying = {
+            name
+            for name, variable in state.variables.items()
+            if variable.key and name in known and known[name].variable.key == variable.key
+        }
+        loader = self.loader(state, self.tracker.live_objects(staying, Walk(self._belongings)))
+        self.state, self.tracker.known = State(), {}
+        for name in known.keys() - staying:
+            self._namespace.pop(name, None)
+        notes = self._set_up_process(state)
+        present = {
+            name: variable
+            for name, variable in state.variables.items()
+            if name in staying or self._bring_back(name, variable, loader)
+        }
+        notes += self.settings.write(state.settings)
+        self.state = state
+        self.tracker.adopt(present, loader.objects, Walk(self._belongings))
+        self.note_settings()
+        return [f"Couldn't restore {each}." for each in notes]
+
+    def note_settings(self) -> None:
+        self._settings_before = self.settings.read(Walk(self._belongings))
+
+    def missing(self) -> dict[str, Variable]:
+        absent = self.state.variables.keys() - self.tracker.known.keys()
+        return {name: self.state.variables[name] for name in sorted(absent)}
+
+    def remake(self, name: str) -> bool:
+        """Replays the statements that made an unsaveable value, if that gives the same value."""
+        variable = self.state.variables[name]
+        if name in self.tracker.known or not variable.recipe or variable.changed_by is not None:
+            return name in self.tracker.known
+        try:
+            made = self._replay(variable.recipe)
+        except Exception as error:
+            self._errors[variable.binding] = f"Making it again failed: {_described(error)}."
+            return False
+        for member, other in self.missing().items():
+            if member in made and other.recipe == variable.recipe and other.changed_by is None:
+                self._namespace[member] = made[member]
+                self.tracker.known[member] = Known(other, id(made[member]))
+        return name in self.tracker.known
+
+    def why_missing(self, name: str) -> str:
+        variable = self.state.variables[name]
+        maker, error = variable.task, self._errors.get(variable.binding)
+        if variable.key:
+            return f"It couldn't be loaded: {error}. {remedy(maker)}"
+        story = f"It is {variable.why} from {title(maker)}, which couldn't be saved"
+        if variable.changed_by is not None:
+            story += f", and {title(variable.changed_by)} has used it"
+        return " ".join(filter(None, (f"{story}.", error, remedy(maker))))
+
+    def loader(self, state: State, live: Mapping[Address, Any]) -> Loader:
+        return Loader(self._shelf, state, self._belongings, live)
+
+    def _set_up_process(self, state: State) -> list[str]:
+        self.settings.write(state.settings, BEFORE_IMPORTS)
+        failed = []
+        for magic in state.magics:
+            if magic not in self._magics_run:
+                self._magics_run.add(magic)
+                try:
+                    self._shell.run_line_magic(*magic)
+                except Exception as error:
+                    failed.append(f"%{magic[0]} {magic[1]} ({error})")
+        for module in state.modules:
+            with suppress(Exception):  # It may be optional. A variable that needs it will say.
+                import_module(module)
+        return failed
+
+    def _bring_back(self, name: str, variable: Variable, loader: Loader) -> bool:
+        if variable.key is None:
+            is_current = variable.changed_by is None or variable.holder == self.tracker.kernel
+            if not is_current or variable.binding not in self._held:
+                return False
+            self._namespace[name] = self._held[variable.binding]
+            return True
+        try:
+            self._namespace[name] = loader.load(variable.key)
+        except LostCheckpoint:
+            raise
+        except Exception as error:
+            self._errors[variable.binding] = _described(error)
+            return False
+        if name in (
+            "_",
+            "__",
+            "___",
+        ):  # Else IPython takes it for the user's, and stops setting it.
+            setattr(self._shell.displayhook, name, self._namespace[name])
+        return True
+
+    def _replay(self, recipe: Recipe) -> dict[str, Any]:
+        before, loader = dict(self._namespace), self.loader(self.state, {})
+        first = self._shelf.read(SETUP).settings
+        opening = self._settings_before | {key: value for key, value in first.items() if value}
+        if FOLDER_KEY not in first:
+            opening.pop(FOLDER_KEY, None)
+        try:
+            self.settings.write(opening, BEFORE_IMPORTS)
+            for name, then in recipe.inputs.items():
+                now = self.state.variables.get(name)
+                if now and now.binding == then.binding and now.key == then.key:
+                    continue
+                if now and now.binding == then.binding and not recipe.is_handle:
+                    raise ValueError(f"{name!r}, which it is made from, has changed")
+                self._namespace[name] = loader.load(then.key or "")
+            exec("\n".join(recipe.statements), self._namespace)
+            return {name: self._namespace[name] for name in recipe.makes}
+        finally:
+            for name in self._namespace.keys() - before.keys():
+                del self._namespace[name]
+            self._namespace.update(before)
+            self.settings.write(self._settings_before)
+
+    def _add_recipes(self, task_id: str, effects: Effects, changes: Changes) -> None:
+        names = [name for name, variable in changes.bound.items() if variable.key is None]
+        if not names:
+            return
+        variables = {name: known.variable for name, known in self.tracker.known.items()}
+        unsaveable = {name: self._namespace[name] for name in variables if not variables[name].key}
+        for name in names:
+            recipe = recipe_for(name, effects.statements, unsaveable, variables, task_id != SETUP)
+            changes.bound[name] = replace(changes.bound[name], recipe=recipe)
+            self.tracker.known[name].variable = changes.bound[name]
+
+    def _let_go(self) -> None:
+        """Of what this line of tasks has rebound. Another branch's values stay."""
+        bindings = {each.binding for each in self.state.variables.values()} if self._held else ()
+        for binding in self._held.keys() - bindings:
+            if not self.tracker.has_branches or handles.is_output_file(self._held[binding]):
+                del self._held[binding]
+
+    def _failing_frame(self, error: BaseException | None) -> tuple[str | None, dict[str, Any]]:
+        """The innermost frame of the user's own code, unless that is a cell's top level."""
+        own = [self._namespace, *map(vars, self._belongings.own().values())]
+        for frame, line in reversed(list(traceback.walk_tb(error and error.__traceback__))):
+            if any(frame.f_globals is each for each in own):
+                if frame.f_locals is frame.f_globals:
+                    break
+                variables = {
+                    name: each for name, each in frame.f_locals.items() if name.isidentifier()
+                }
+                return f"{frame.f_code.co_name}(), line {line}", variables
+        return None, {}
+
+
+def _described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
