@@ -34,9 +34,14 @@ SECTIONS = {
         "stop": "scheduler:stop",
         "status": "scheduler:status",
         "scheduler": "scheduler:scheduler",
-        "celery": "celery:celery",
         "service": "service:service",
         "doctor": "doctor:doctor",
+    },
+    "For a team": {
+        "standalone": "webserver:standalone",
+        "webserver": "webserver:webserver",
+        "users": "users:users",
+        "celery": "celery:celery",
     },
     "Manage": {
         "dags": "dags:dags",

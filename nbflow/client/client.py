@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from nbflow.client.runs import Runs
     from nbflow.client.scheduler import Scheduler
     from nbflow.client.schedules import Schedules
+    from nbflow.client.search import Search
     from nbflow.client.sources import Target
     from nbflow.client.starting import Rerun
     from nbflow.client.tasks import Tasks
+    from nbflow.client.users import Users
     from nbflow.client.variables import Variables
     from nbflow.client.views import CheckReport, RunResult, RunView, Trial
     from nbflow.client.watching import Watcher
@@ -105,6 +107,18 @@ class Client:
         from nbflow.client.pools import Pools
 
         return Pools(self.database)
+
+    @cached_property
+    def users(self) -> Users:
+        from nbflow.client.users import Users
+
+        return Users(self.database)
+
+    @cached_property
+    def search(self) -> Search:
+        from nbflow.client.search import Search
+
+        return Search(self.database)
 
     def exists(self) -> bool:
         """Whether anything has been recorded for the project."""

@@ -19,7 +19,22 @@ class Forbidden(NbflowError):
     pass
 
 
+class Unauthorized(NbflowError):
+    pass
+
+
+class Throttled(NbflowError):
+    pass
+
+
+def require_role(role: Role, least: Role) -> None:
+    if role < least:
+        raise Forbidden(f"This needs the role {least.name.lower()}; yours is {role.name.lower()}.")
+
+
 _STATUSES = (
+    (Unauthorized, HTTPStatus.UNAUTHORIZED),
+    (Throttled, HTTPStatus.TOO_MANY_REQUESTS),
     (Forbidden, HTTPStatus.FORBIDDEN),
     (NotFound, HTTPStatus.NOT_FOUND),
     (Conflict, HTTPStatus.CONFLICT),

@@ -15,7 +15,7 @@ from nbflow.model.base import Json
 from nbflow.model.errors import InputError, NotFound
 from nbflow.model.records import ConnectionRecord
 from nbflow.server import composites
-from nbflow.server.access import Forbidden, Role
+from nbflow.server.access import Role, require_role
 from nbflow.server.site import Site
 
 VIEWER, USER, OP, ADMIN = Role
@@ -111,10 +111,7 @@ def call(site: Site, role: Role, name: str, body: bytes) -> bytes:
     """Takes the arguments as a JSON object, and gives the result as JSON. Raises `NbflowError`."""
     if not (operation := OPERATIONS.get(name)):
         raise NotFound.among("operation", name[:100], OPERATIONS)
-    if role < operation.role:
-        raise Forbidden(
-            f"This needs the role {operation.role.name.lower()}; yours is {role.name.lower()}."
-        )
+    require_role(role, operation.role)
     given = _arguments(name, body)
     given |= {key: site.path(given[key]) for key in given.keys() & _PATHS}
     if operation.starts_work and "dag_id" in given:

@@ -25,6 +25,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_asset_events_asset_id"), "asset_events", ["asset", "id"], unique=False)
     op.create_table(
+        "audit",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("username", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("status", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
+    )
+    op.create_table(
         "connections",
         sa.Column("conn_id", sa.Text(), nullable=False),
         sa.Column("conn_type", sa.Text(), nullable=False),
@@ -101,11 +111,33 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_sources")),
     )
     op.create_table(
+        "users",
+        sa.Column("username", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("username", name=op.f("pk_users")),
+    )
+    op.create_table(
         "variables",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("encrypted_value", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_variables")),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("username", sa.Text(), nullable=False),
+        sa.Column("is_login", sa.Boolean(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["username"], ["users.username"], name=op.f("fk_tokens_username"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_tokens")),
     )
     op.create_table(
         "versions",

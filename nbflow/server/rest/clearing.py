@@ -1,0 +1,119 @@
+"""Clearing and marking tasks. As in Airflow, each of these is a dry run unless told otherwise."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from nbflow.client import Client
+from nbflow.client.search import Filter
+from nbflow.client.views import RunView
+from nbflow.model.errors import InputError
+from nbflow.model.records import UNMAPPED
+from nbflow.server.access import Role
+from nbflow.server.rest.moments import Moment, read
+from nbflow.server.rest.routing import Index, route
+from nbflow.server.rest.runs import RUN, DagRun, date_of, get_run
+from nbflow.server.rest.tasks import TASK
+
+
+class TaskReference(Struct):
+    task_id: str
+    dag_id: str
+    execution_date: str
+    dag_run_id: str
+
+
+class TaskReferenceCollection(Struct):
+    task_instances: list[TaskReference]
+
+
+class ClearRun(Struct):
+    dry_run: bool = True
+
+
+class ClearTasks(Struct, forbid_unknown_fields=True):
+    dry_run: bool = True
+    task_ids: list[str] | None = None
+    dag_run_id: str | None = None
+    start_date: Moment = None
+    end_date: Moment = None
+    only_failed: bool = True
+    only_running: bool = False
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_future: bool = False
+    include_past: bool = False
+    # A cleared run is always queued again, and a SubDAG is cleared by its operator's next attempt.
+    reset_dag_runs: bool = True
+    include_subdags: bool = False
+    include_parentdag: bool = False
+
+
+class MarkTask(Struct):
+    new_state: Literal["success", "failed"]
+    dry_run: bool = True
+
+
+@route("POST", RUN + "/clear", Role.USER)
+def clear_run(
+    client: Client, dag_id: str, dag_run_id: str, body: ClearRun
+) -> TaskReferenceCollection | DagRun:
+    run = client.runs.find(dag_id, dag_run_id)
+    cleared = client.tasks.clear(dag_id, dag_run_id, preview=body.dry_run)
+    if body.dry_run:
+        return TaskReferenceCollection([_reference(run, task.task_id) for task in cleared])
+    return get_run(client, dag_id, dag_run_id)
+
+
+@route("POST", "/dags/{dag_id}/clearTaskInstances", Role.USER)
+def clear_task_instances(client: Client, dag_id: str, body: ClearTasks) -> TaskReferenceCollection:
+    if body.only_failed and body.only_running:
+        raise InputError("only_running needs only_failed to be false.")
+    client.dags.get(dag_id, upcoming=0)
+    if body.dag_run_id and (body.start_date or body.end_date):
+        raise InputError("Give dag_run_id, or start_date and end_date, but not both.")
+    low, high = read(body.start_date), read(body.end_date)
+    among = {"dag_id": [dag_id]}
+    if body.dag_run_id:
+        named = client.runs.find(dag_id, body.dag_run_id)
+        low = high = named.logical_date or named.run_after
+        among["run_id"] = [] if body.include_past or body.include_future else [named.run_id]
+    between = {"dated": (None if body.include_past else low, None if body.include_future else high)}
+    runs = {run.run_id: run for run in client.search.runs(Filter(among, between, "dated"))[0]}
+    cleared = client.tasks.clear_runs(
+        dag_id,
+        list(runs),
+        body.task_ids,
+        downstream=body.include_downstream,
+        upstream=body.include_upstream,
+        only_failed=body.only_failed,
+        only_running=body.only_running,
+        preview=body.dry_run,
+    )
+    return TaskReferenceCollection(
+        [
+            _reference(run, task.task_id)
+            for run_id, run in runs.items()
+            for task in cleared.get(run_id, ())
+        ]
+    )
+
+
+@route("PATCH", TASK, Role.USER)
+@route("PATCH", TASK + "/{map_index}", Role.USER)
+def mark_task_instance(
+    client: Client,
+    dag_id: str,
+    dag_run_id: str,
+    task_id: str,
+    body: MarkTask,
+    map_index: Index = UNMAPPED,
+) -> TaskReference:
+    client.tasks.get(dag_id, dag_run_id, task_id, map_index)
+    if not body.dry_run:
+        client.tasks.mark(dag_id, dag_run_id, task_id, body.new_state, map_index)
+    return _reference(client.runs.find(dag_id, dag_run_id), task_id)
+
+
+def _reference(run: RunView, task_id: str) -> TaskReference:
+    return TaskReference(task_id, run.dag_id, date_of(run), run.run_id)

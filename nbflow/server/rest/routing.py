@@ -1,0 +1,162 @@
+"""The table of routes. A function's annotations give its arguments, their checks and its schema."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
+from urllib.parse import unquote
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nbflow.client import Client
+from nbflow.model.errors import InputError, NbflowError, NotFound
+from nbflow.server.access import Role
+
+PREFIX = "/api/v1"
+LARGEST_PAGE = 100
+EVERY = "~"  # In place of a DAG's or a run's id.
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Index = Annotated[int, Meta(ge=-1, lt=2**31)]
+
+
+class Problem(Struct):
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class WrongMethod(NbflowError):
+    pass
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Request:
+    path: dict[str, str]
+    query: dict[str, list[str]]
+    body: bytes
+    wants_json: bool = True
+
+
+class Page(Struct, kw_only=True, forbid_unknown_fields=True):
+    limit: Count = LARGEST_PAGE
+    offset: Count = 0
+    order_by: str = ""
+
+    @property
+    def size(self) -> int:
+        return min(self.limit or LARGEST_PAGE, LARGEST_PAGE)
+
+    def order(self, allowed: Sequence[str]) -> tuple[str, bool]:
+        """The name to order by, by default the first allowed, and whether in reverse."""
+        name = self.order_by.removeprefix("-") or allowed[0]
+        if name not in allowed:
+            raise InputError(f"order_by must be one of: {', '.join(allowed)}.")
+        return name, self.order_by.startswith("-")
+
+    def of(self, items: Sequence[T], *orders: str) -> list[T]:
+        name, reverse = self.order(orders)
+        value = attrgetter(name)
+        ordered = sorted(
+            (each for each in items if value(each) is not None), key=value, reverse=reverse
+        )
+        ordered += [each for each in items if value(each) is None]
+        return ordered[self.offset : self.offset + self.size]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    role: Role | None  # None needs no login.
+    function: Callable[..., Any]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.path)
+
+    @cached_property
+    def hints(self) -> dict[str, Any]:
+        return get_type_hints(self.function, include_extras=True)
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        def part(found: re.Match[str]) -> str:
+            return f"(?P<{found[1]}>{'[^/]+' if self.hints[found[1]] is str else '-?[0-9]+'})"
+
+        return re.compile(re.sub(r"{(\w+)}", part, self.path) + "/?")
+
+    def call(self, client: Client, request: Request) -> Any:
+        texts = [
+            *request.path.values(),
+            *(each for values in request.query.values() for each in values),
+        ]
+        if any("\0" in text for text in texts) or b"\\u0000" in request.body:
+            raise InputError("A request can't hold a NUL character.")
+        try:
+            given = {
+                name: msgspec.convert(text, self.hints[name], strict=False)
+                for name, text in request.path.items()
+            }
+            if "query" in self.hints:
+                given["query"] = _query(request.query, self.hints["query"])
+            if "body" in self.hints:
+                given["body"] = msgspec.json.decode(request.body or b"{}", type=self.hints["body"])
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise InputError(f"The request is wrong: {error}.") from None
+        if "wants_json" in self.hints:
+            given["wants_json"] = request.wants_json
+        return self.function(client, **given)
+
+    @property
+    def summary(self) -> str:
+        return (
+            inspect.getdoc(self.function) or self.function.__name__.replace("_", " ").capitalize()
+        )
+
+
+ROUTES: list[Route] = []
+
+
+def route(method: str, path: str, role: Role | None) -> Callable[[F], F]:
+    def add(function: F) -> F:
+        ROUTES.append(Route(method, path, role, function))
+        return function
+
+    return add
+
+
+def find(method: str, path: str) -> tuple[Route, dict[str, str]]:
+    matches = [
+        (each, found)
+        for each in ROUTES
+        if (found := each.pattern.fullmatch(path.replace("%7E", EVERY)))
+    ]
+    for each, found in sorted(matches, key=lambda match: len(match[0].names)):
+        if each.method == method:
+            return each, {name: unquote(text) for name, text in found.groupdict().items()}
+    if matches:
+        raise WrongMethod(f"Use {' or '.join(sorted({each.method for each, _ in matches}))}.")
+    raise NotFound(f"There is no such route. {PREFIX}/openapi.json lists them.")
+
+
+def _query(given: dict[str, list[str]], shape: type[Struct]) -> Struct:
+    lists = {each.name for each in msgspec.structs.fields(shape) if get_origin(each.type) is list}
+    values = {
+        name: [part for text in texts for part in text.split(",")] if name in lists else texts[-1]
+        for name, texts in given.items()
+        if name != "fields"  # It only asks for less, so sending everything honours it.
+    }
+    return msgspec.convert(values, shape, strict=False)

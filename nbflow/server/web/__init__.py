@@ -1,0 +1,1 @@
+"""`nbflow webserver`: the views and the REST API, without Jupyter."""

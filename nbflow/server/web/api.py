@@ -1,0 +1,110 @@
+"""Serves the REST API and the metrics. Both take only an Authorization header, never a cookie."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from nbflow.client.users import UserView
+from nbflow.model.errors import NbflowError
+from nbflow.server import rest
+from nbflow.server.access import Forbidden, Role, require_role, status_of
+from nbflow.server.handlers import in_thread
+from nbflow.server.rest.routing import Request, Text, WrongMethod
+from nbflow.server.web import metrics
+from nbflow.server.web.pages import SiteHandler, named_in
+
+_HEADERS = {
+    HTTPStatus.UNAUTHORIZED: ("WWW-Authenticate", 'Basic realm="nbflow"'),
+    HTTPStatus.TOO_MANY_REQUESTS: ("Retry-After", "60"),
+}
+
+
+class _HeaderHandler(SiteHandler):
+    user: UserView | None = None
+
+    def check_xsrf_cookie(self) -> None:
+        """`admit` refuses other sites' requests, which a browser may add a remembered password to."""
+
+    def admit(self, role: Role) -> None:
+        headers = self.request.headers
+        if "Origin" in headers and urlsplit(headers["Origin"]).netloc != self.request.host:
+            raise Forbidden("Pages of other sites may not call this API.")
+        self.user = self.gate.by_header(headers.get("Authorization", ""), self.address)
+        require_role(Role[self.user.role.upper()], role)
+
+    async def respond(self, work: Callable[[], Any]) -> None:
+        try:
+            result = await in_thread(work)
+        except NbflowError as error:
+            status = (
+                HTTPStatus.METHOD_NOT_ALLOWED
+                if isinstance(error, WrongMethod)
+                else status_of(error)
+            )
+            self._problem(status, str(error))
+            return
+        if result is None:
+            self.set_status(HTTPStatus.NO_CONTENT)
+        elif isinstance(result, Text):
+            self.set_header("Content-Type", "text/plain; charset=utf-8")
+            self.write(result.text)
+        else:
+            self.set_header("Content-Type", "application/json")
+            self.write(msgspec.json.encode(result))
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        self._problem(HTTPStatus(status_code), "The server's log has more.")
+
+    def _problem(self, status: HTTPStatus, detail: str) -> None:
+        self.set_status(status)
+        self.set_header("Content-Type", "application/problem+json")
+        if status in _HEADERS:
+            self.set_header(*_HEADERS[status])
+        detail = detail.encode(errors="replace").decode()
+        self.write(
+            msgspec.json.encode(rest.Problem("about:blank", status.phrase, status.value, detail))
+        )
+
+
+class RestHandler(_HeaderHandler):
+    async def get(self) -> None:
+        request, writes = self.request, False
+
+        def work() -> Any:
+            nonlocal writes
+            route, arguments = rest.find(
+                request.method or "", request.path.removeprefix(rest.PREFIX)
+            )
+            if route.role:
+                writes = route.method != "GET" and route.role > Role.VIEWER
+                self.admit(route.role)
+            query = {
+                name: [each.decode(errors="replace") for each in values]
+                for name, values in request.query_arguments.items()
+            }
+            wants_json = "json" in request.headers.get("Accept", "").partition("text/plain")[0]
+            return route.call(self.site.client, Request(arguments, query, request.body, wants_json))
+
+        await self.respond(work)
+        if writes and self.user:
+            action = f"{request.method} {request.path} {named_in(request.body)}".strip()
+            await self.record(self.user, action, self.get_status())
+
+    post = patch = put = delete = get  # type: ignore[assignment]
+
+
+class HealthHandler(_HeaderHandler):
+    async def get(self) -> None:
+        await self.respond(lambda: rest.health(self.site.client))
+
+
+class MetricsHandler(_HeaderHandler):
+    async def get(self) -> None:
+        def work() -> Text:
+            self.admit(Role.VIEWER)
+            return Text(metrics.exposition(self.site.client))
+
+        await self.respond(work)
