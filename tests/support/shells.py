@@ -12,6 +12,7 @@ from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Block, Outline
 from nbflow.notebook.branches import find_edges
 from nbflow.notebook.checkpoints.keeper import Keeper
+from nbflow.notebook.checkpoints.shelf import Shelf
 
 
 def new_shell():
@@ -61,6 +62,9 @@ class Run:
     number: int = 1
     states: dict = field(default_factory=dict)
     xcoms: dict = field(default_factory=dict)
+
+    def checkpoint(self, task_id):
+        return Shelf(self.project, self.number).read(task_id)
 
     def kernel(self, **options):
         shell = new_shell()
