@@ -26,7 +26,7 @@ class _HeaderHandler(SiteHandler):
     user: UserView | None = None
 
     def check_xsrf_cookie(self) -> None:
-        """`admit` refuses other sites' requests, which a browser may add a remembered password to."""
+        """No cookie counts here, and `admit` refuses the requests of other sites' pages."""
 
     def admit(self, role: Role) -> None:
         headers = self.request.headers

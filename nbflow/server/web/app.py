@@ -70,7 +70,8 @@ def serve(project: Project, address: Address, ready: Callable[[str], None]) -> N
         raise InputError(f"Can't use --ssl-cert and --ssl-key: {error}. Give PEM files.") from None
     except OSError as error:
         raise InputError(
-            f"Can't listen on {address.host}:{address.port}: {error.strerror}. Give another --port or --hostname."
+            f"Can't listen on {address.host}:{address.port}: {error.strerror}. "
+            "Give another --port or --hostname."
         ) from None
 
     async def listen() -> None:

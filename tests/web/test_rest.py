@@ -1,0 +1,135 @@
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+import requests
+from airflow_client import client as airflow
+from airflow_client.client import apis, models
+
+from tests.support.servers import wait_for
+
+
+@pytest.fixture
+def session(web):
+    settings = airflow.Configuration(
+        host=f"{web.url}api/v1", username="op1", password="Op password"
+    )
+    with airflow.ApiClient(settings) as made:
+        yield made
+
+
+def test_airflows_client_lists_triggers_polls_and_clears(session):
+    dags, runs, tasks = apis.DAGApi(session), apis.DAGRunApi(session), apis.TaskInstanceApi(session)
+    (dag,) = dags.get_dags(tags=["sales"]).dags
+    assert (dag.dag_id, dag.is_paused, dag.schedule_interval.value) == ("orders", True, "@daily")
+    assert [task.task_id for task in dags.get_tasks("orders").tasks] == ["extract", "load"]
+    assert dags.get_dag_details("orders").catchup is False
+
+    def ended():
+        state = str(runs.get_dag_run("orders", "mine").state)
+        return state in ("success", "failed") and state
+
+    date = datetime(2024, 3, 15, tzinfo=UTC)
+    new = models.DAGRun(dag_run_id="mine", logical_date=date, conf={"n": 0})
+    assert runs.post_dag_run("orders", new).logical_date == date
+    assert wait_for(ended) == "failed"
+    found = tasks.get_task_instances("orders", "mine").task_instances
+    assert [(task.task_id, str(task.state)) for task in found] == [
+        ("extract", "success"),
+        ("load", "failed"),
+    ]
+    assert "extracting 0" in tasks.get_log("orders", "mine", "extract", 1).content
+    assert (
+        apis.XComApi(session).get_xcom_entry("orders", "mine", "extract", "return_value").value
+        == "{'rows': 0}"
+    )
+
+    cleared = dags.post_clear_task_instances(
+        "orders", models.ClearTaskInstances(dry_run=False, dag_run_id="mine")
+    )
+    assert [task.task_id for task in cleared.task_instances] == ["load"]
+    assert wait_for(ended) == "success"
+    assert tasks.get_task_instance("orders", "mine", "load").try_number == 2
+    with pytest.raises(airflow.ApiException) as refusal:
+        runs.post_dag_run("orders", new)
+    assert refusal.value.status == 409
+
+
+def test_airflows_client_manages_the_rest(session, web):
+    variables, connections, pools = (
+        apis.VariableApi(session),
+        apis.ConnectionApi(session),
+        apis.PoolApi(session),
+    )
+    variables.post_variables(models.Variable(key="city", value="Lyon"))
+    assert (
+        variables.patch_variable("city", models.Variable(key="city", value="Nice")).value == "Nice"
+    )
+    assert (
+        variables.post_variables(models.Variable(key="db_password", value="hunter22")).value
+        == "***"
+    )
+    connections.post_connection(
+        models.Connection(connection_id="db", conn_type="postgres", password="hunter22")
+    )
+    changed = connections.patch_connection("db", models.Connection(host="warehouse"))
+    assert (changed.host, "hunter22" in str(changed)) == ("warehouse", False)
+    pools.post_pool(models.Pool(name="few", slots=2))
+    assert pools.patch_pool("few", models.Pool(slots=3)).open_slots == 3
+    (fault,) = apis.ImportErrorApi(session).get_import_errors().import_errors
+    assert "ZeroDivisionError" in fault.stack_trace
+    assert str(apis.MonitoringApi(session).get_health().scheduler.status) == "healthy"
+    text = requests.get(f"{web.url}metrics", auth=("viewer1", "Viewer password")).text
+    assert 'nbflow_pool_slots{pool="few"} 3.0' in text
+
+
+def test_paging_order_and_errors(web):
+    for day in (2, 1, 3):
+        web.api(
+            "POST", "/dags/orders/dagRuns", json={"execution_date": f"2023-01-0{day}T00:00:00Z"}
+        )
+    query = {
+        "limit": 2,
+        "offset": 1,
+        "order_by": "-execution_date",
+        "execution_date_lte": "2023-12-31",
+    }
+    page = web.api("GET", "/dags/~/dagRuns", params=query).json()
+    assert [run["logical_date"] for run in page["dag_runs"]] == [
+        f"2023-01-0{day}T00:00:00+00:00" for day in (2, 1)
+    ]
+    assert page["total_entries"] == 3
+    missing = web.api("GET", "/dags/ordres")
+    assert (missing.status_code, missing.json()["detail"]) == (
+        404,
+        "There is no DAG 'ordres'. Did you mean 'orders'?",
+    )
+    assert web.api("POST", "/dags/dags%2Forders.py/dagRuns", json={}).status_code == 404
+    assert web.api("POST", "/dags/orders/dagRuns", json={"conf": 3}).status_code == 400
+    assert web.api("GET", "/dags", params={"limit": -1}).status_code == 400
+
+
+def test_schemathesis_finds_no_server_error(web, tmp_path):
+    known = {"dag_id": "orders", "dag_run_id": "fuzzed", "task_id": "extract"}
+    web.api("POST", "/dags/orders/dagRuns", json={"dag_run_id": "fuzzed"})
+    (tmp_path / "schemathesis.toml").write_text(
+        "[parameters]\n" + "".join(f'"path.{k}" = "{v}"\n' for k, v in known.items())
+    )
+    options = "--checks not_a_server_error --phases fuzzing --max-examples 8 --seed 1 --exclude-method DELETE"
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "run",
+        f"{web.url}api/v1/openapi.json",
+        *options.split(),
+    ]
+    done = subprocess.run(
+        [*command, "-H", f"Authorization: Bearer {web.tokens['Admin']}"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    assert "passed" in done.stdout
