@@ -98,7 +98,7 @@ class LiveOnly:
     def finish(self, task_id: str, state: TaskState) -> Stock:
         notes: tuple[str, ...] = ()
         if task_id == self._order[0] and len(self._order) > 1:
-            notes = (f"{self._why()}, so this run can't be resumed, and branches run in order.",)
+            notes = (f"{self._why()}, so a resume starts over, and branches run in order.",)
         self._ran[task_id] = state
         if not self._kernel.has_agent or state is TaskState.FAILED:
             return Stock(notes=notes)

@@ -288,7 +288,7 @@ def test_another_environments_python_runs_without_nbflow(project, monkeypatch, t
     assert values["a"]["prefix"] == str(other) and values["b"]["items"] == [5, 2]
     assert "no checkpoints" in log_of(project, "a")
     write_notebook(source, *first, "[task:c] total = sum(items)", kernel="other")
-    assert "from the start" in nbflow("run", source, "--resume", expect=1).stderr
+    assert xcoms(run(source, "--resume"))["c"] == {"total": 7}
 
 
 def test_an_r_notebook_has_tags_parameters_retries_and_logs(project):

@@ -18,7 +18,7 @@ def start(run: int, outline: Json, name: str, enabled: bool) -> str:
     global _keeper
     shape = msgspec.convert(outline, Outline)
     _keeper = Keeper(_shell(), bridge.project(), run, shape, name=name, enabled=enabled)
-    return getattr(_keeper, "kernel", "")
+    return _keeper.kernel
 
 
 def needs_setup(states: Json) -> bool:
