@@ -19,7 +19,8 @@ import os
 from datetime import datetime
 from airflow.decorators import dag, task
 
-@dag(schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False, tags=["sales"], params={"n": 1})
+@dag(schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False, tags=["sales"],
+     params={"n": 1})
 def orders():
     @task
     def extract(params=None):

@@ -113,7 +113,7 @@ def test_changes_are_recorded_without_their_values(web):
     assert (refused.username, refused.status) == ("viewer1", 403)
 
 
-def test_a_browser_logs_in_and_triggers_a_run(web):
+def test_a_browser_logs_in_and_sees_a_run(web):
     from playwright.sync_api import expect
 
     with browser_page() as page:
@@ -124,4 +124,4 @@ def test_a_browser_logs_in_and_triggers_a_run(web):
         expect(page.get_by_text("orders").first).to_be_visible(timeout=60_000)
         web.api("POST", "/dags/orders/dagRuns", json={})
         page.goto(f"{web.url}#dag_id=orders")
-        expect(page.locator("main").get_by_text("extract").first).to_be_visible(timeout=60_000)
+        expect(page.get_by_role("button", name="extract: success")).to_be_visible(timeout=60_000)

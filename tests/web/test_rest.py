@@ -116,7 +116,7 @@ def test_schemathesis_finds_no_server_error(web, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(
         "[parameters]\n" + "".join(f'"path.{k}" = "{v}"\n' for k, v in known.items())
     )
-    options = "--checks not_a_server_error --phases fuzzing --max-examples 8 --seed 1 --exclude-method DELETE"
+    options = "--checks not_a_server_error --phases fuzzing --max-examples 8 --seed 1"
     command = [
         sys.executable,
         "-m",
@@ -124,6 +124,7 @@ def test_schemathesis_finds_no_server_error(web, tmp_path):
         "run",
         f"{web.url}api/v1/openapi.json",
         *options.split(),
+        "--exclude-method=DELETE",  # It would take away what the other routes are tried on.
     ]
     done = subprocess.run(
         [*command, "-H", f"Authorization: Bearer {web.tokens['Admin']}"],
