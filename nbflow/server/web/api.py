@@ -93,7 +93,7 @@ class RestHandler(_HeaderHandler):
             action = f"{request.method} {request.path} {named_in(request.body)}".strip()
             await self.record(self.user, action, self.get_status())
 
-    post = patch = put = delete = get  # type: ignore[assignment]
+    post = patch = put = delete = get
 
 
 class HealthHandler(_HeaderHandler):
