@@ -37,6 +37,7 @@ dist: install
 
 install: .venv/installed
 	@$(BIN)/python labextension/hooks.py
+	@$(BIN)/python -m compileall -q nbflow
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \

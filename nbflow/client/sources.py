@@ -100,11 +100,14 @@ def begin_loading(
     subdir: Target | None,
     to_run: bool = True,
 ) -> Callable[[], tuple[LoadedFile, PinnedDag]]:
-    """Returns at once where `target` is a file. Call the result to wait for its DAG."""
+    """Returns early where `target` is a file. Call the result to wait for its DAG."""
     project, path = foreground.project, file_named(target)
     if path and dag_id and path.suffix.lower() == ".ipynb":
         path = _schedule_of(path, project.dags / f"{dag_id}{SUFFIX}") or path
     started = path and foreground.start_loading([with_its_schedule(project, path)], to_run=to_run)
+    if started and path and path.suffix.lower() != ".py":
+        # Reading it is quick and starts its kernel, the slowest part. Imports would hold that up.
+        started[0].result()
 
     def load(paths: Sequence[Path]) -> list[LoadedFile]:
         loading = foreground.start_loading(paths, to_run=to_run and len(paths) == 1)
