@@ -83,7 +83,8 @@ def load(stored: StoredValue, project: Project) -> Any:
     except (FileNotFoundError, Damaged, json.JSONDecodeError) as error:
         fate = "gone" if isinstance(error, FileNotFoundError) else "damaged"
         raise NbflowError(
-            f"The stored value {stored.file} is {fate}. Clear the task that made it, to run it again."
+            f"The stored value {stored.file} is {fate}. "
+            "Clear the task that made it, to run it again."
         ) from None
     return pickle.loads(parts[0], buffers=parts[1:])
 

@@ -58,7 +58,8 @@ CASES = {
     "a fitted pipeline": (
         "from sklearn import linear_model, pipeline, preprocessing, tree\n"
         "X, y, k = [[1.0], [2.0], [3.0]], [2, 4, 6], 1\n"
-        "import numpy as np; scale = preprocessing.FunctionTransformer(lambda x: np.array(x) * k)\n"
+        "import numpy as np\n"
+        "scale = preprocessing.FunctionTransformer(lambda x: np.array(x) * k)\n"
         "model = pipeline.make_pipeline(scale, linear_model.LinearRegression()).fit(X, y)\n"
         "steps = tree.DecisionTreeRegressor().fit(X, y)",
         "k = 2; assert round(model.predict([[4]])[0]) == 16 and model[0] is scale\n"
@@ -100,8 +101,8 @@ CASES = {
         "assert env is os.environ and out is sys.stderr and names is globals() is ip.user_ns",
     ),
     "big and circular containers": (
-        "big = list(range(99_000)); holder = {'big': big}; holder['me'] = holder; keys = holder.keys()",
-        "holder['new'] = 1; assert holder['big'] is big and holder['me'] is holder and 'new' in keys",
+        "big = list(range(99_000)); box = {'big': big}; box['me'] = box; keys = box.keys()",
+        "box['new'] = 1; assert box['big'] is big and box['me'] is box and 'new' in keys",
     ),
 }
 

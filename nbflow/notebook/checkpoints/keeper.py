@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -80,13 +80,11 @@ class Keeper:
         saved = None if self._unkept else self._shelf.find(SETUP)
         if not saved or saved.state is not TaskState.SUCCESS or saved.code != self._code(SETUP):
             return True
-        return any(
-            each and each.state is TaskState.SUCCESS
-            for each in map(self._shelf.find, self._order.tasks)
-        ) or any(
-            variable.key is None and not variable.recipe and self._is_read(name)
-            for name, variable in saved.bound.items()
-        )
+        first = self._shelf.find(self._order.tasks[0])
+        if first and first.state is TaskState.SUCCESS and first.code == self._code(first.task_id):
+            return True
+        lost = (name for name, each in saved.bound.items() if not each.key and not each.recipe)
+        return any(map(self._is_read, lost))
 
     def begin(self, task_id: str, states: States) -> Begun:
         """Brings the kernel to the state that the task starts from."""
@@ -118,10 +116,11 @@ class Keeper:
             problem = self._conflict(checkpoint) if state is TaskState.SUCCESS else None
             return Finished(xcoms, time.perf_counter() - started, problem=problem)
         except OSError as failure:
-            self._unkept = (
-                f"the variables of {title(task_id)} couldn't be written ({failure.strerror})"
+            self._unkept = f"a checkpoint couldn't be written ({failure.strerror})"
+            return Finished(
+                problem=f"The checkpoint of {title(task_id)} couldn't be written: "
+                f"{failure.strerror}. Put that right, then resume the run."
             )
-            return Finished(problem=f"{self._unkept.capitalize()}. Make room, then resume the run.")
         finally:
             self._ran[task_id] = state
             self._shelf.rest()
@@ -194,7 +193,7 @@ class Keeper:
         return values.save_together(assigned, self._project, self._run, self._shelf.xcom_blobs)
 
     def _conflict(self, own: Checkpoint) -> str | None:
-        """Each writes its checkpoint before it looks, so the later of two always finds the other."""
+        """Each writes its checkpoint before it looks, so the later of two finds the other."""
         for task_id in self._beside(own.task_id, self._order.tasks):
             other = self._shelf.find(task_id)
             if other and other.state is TaskState.SUCCESS and other.code == self._code(task_id):
@@ -203,7 +202,7 @@ class Keeper:
                     return conflict
         return None
 
-    def _beside(self, task_id: str, among: Any) -> tuple[str, ...]:
+    def _beside(self, task_id: str, among: Iterable[str]) -> tuple[str, ...]:
         if not self._tracker.has_branches:
             return ()
         return tuple(each for each in among if self._order.side_by_side(task_id, each))

@@ -7,6 +7,7 @@ from nbflow.model.states import TaskState
 class Part(Record, array_like=True):
     digest: str
     place: int | None  # In the checkpoint's own file. None for a file named by the digest.
+    stamp: tuple[int, int] | None = None  # That file's size and time of writing.
 
 
 class Chunk(Record):

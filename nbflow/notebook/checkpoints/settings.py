@@ -90,7 +90,7 @@ class Settings:
         return failed
 
     def _load(self, data: bytes) -> Any:
-        return unpickle(_split(data), self._belongings, {}.__getitem__)[0]
+        return unpickle(_split(data), self._belongings, dict[Any, Any]().__getitem__)[0]
 
     def _defaults_of(self, name: str) -> Mapping[str, Any]:
         make = self._groups[name].defaults
@@ -126,11 +126,12 @@ class Settings:
         if value is _UNSET or version != _version(module):
             return
         current = getattr(module, key, None)
-        if type(current).__module__ == name and type(value) is dict:
+        is_fields = type(value) is dict
+        if type(current).__module__ == name and is_fields:
             vars(current).update(value)
-        elif type(current) is type(value) and isinstance(current, list):
+        elif isinstance(current, list) and isinstance(value, list):
             current[:] = value
-        elif type(current) is type(value) and isinstance(current, dict | set):
+        elif isinstance(current, dict | set) and isinstance(value, type(current)):
             current.clear()
             current.update(value)
         else:

@@ -46,16 +46,25 @@ class Digests:
         self._known: dict[tuple[int, int], tuple[str, Bytes]] = {}
 
     def __call__(self, data: Bytes) -> str:
-        numpy = sys.modules.get("numpy")
-        if len(data) < LARGE or not numpy:
-            return packs.digest(data)
-        place = numpy.frombuffer(data, "u1").__array_interface__["data"][0], len(data)
-        if place not in self._known:
-            self._known[place] = packs.digest(data), data
-        return self._known[place][0]
+        place = _place(data)
+        if place and place in self._known:
+            return self._known[place][0]
+        return self.assume(data, packs.digest(data))
+
+    def assume(self, data: Bytes, digest: str) -> str:
+        if place := _place(data):
+            self._known[place] = digest, data
+        return digest
 
     def forget(self) -> None:
         self._known.clear()
+
+
+def _place(data: Bytes) -> tuple[int, int] | None:
+    numpy = sys.modules.get("numpy")
+    if len(data) < LARGE or not numpy:
+        return None
+    return numpy.frombuffer(data, "u1").__array_interface__["data"][0], len(data)
 
 
 class Shelf:
@@ -78,7 +87,8 @@ class Shelf:
         placed = []
         for part in parts:
             if len(part) >= LARGE:
-                placed.append(Part(self._blobs.put(part), None))
+                name = self._blobs.put(part)
+                placed.append(Part(name, None, self._stamp(name)))
             else:
                 placed.append(Part(packs.digest(part), len(self._small)))
                 self._small.append(part)
@@ -118,21 +128,33 @@ class Shelf:
 
     def parts_of(self, task_id: str, chunk: Chunk, small: Sequence[Bytes]) -> list[Bytes]:
         """`small` is the task's own file."""
-        parts: list[Bytes] = []
-        for digest, place in map(msgspec.structs.astuple, chunk.parts):
-            try:
-                data = (
-                    packs.mapped(self.folder / digest) if place is None else bytearray(small[place])
-                )
-            except FileNotFoundError:
-                raise LostCheckpoint(task_id, "has lost a file") from None
-            if self.digest(data) != digest:
-                if place is None:  # Else the task's next checkpoint would trust this file.
-                    for blobs in (self._blobs, self.xcom_blobs):
-                        (blobs.folder / digest).unlink(missing_ok=True)
-                raise LostCheckpoint(task_id, "is damaged")
-            parts.append(data)
-        return parts
+        try:
+            return [self._read_part(part, small) for part in chunk.parts]
+        except FileNotFoundError:
+            raise LostCheckpoint(task_id, "has lost a file") from None
+        except Damaged:
+            raise LostCheckpoint(task_id, "is damaged") from None
 
     def discard(self, task_id: str) -> None:
         self.path(task_id).unlink(missing_ok=True)
+
+    def _read_part(self, part: Part, small: Sequence[Bytes]) -> Bytes:
+        if part.place is not None:
+            data: Bytes = bytearray(small[part.place])
+            if packs.digest(data) != part.digest:
+                raise Damaged
+            return data
+        data = packs.mapped(self.folder / part.digest)
+        if (
+            self._stamp(part.digest) == part.stamp
+        ):  # Untouched, so it needn't be read to be checked.
+            self.digest.assume(data, part.digest)
+        elif self.digest(data) != part.digest:
+            for blobs in (self._blobs, self.xcom_blobs):  # Else a rerun would trust the file.
+                (blobs.folder / part.digest).unlink(missing_ok=True)
+            raise Damaged
+        return data
+
+    def _stamp(self, name: str) -> tuple[int, int]:
+        status = (self.folder / name).stat()
+        return status.st_size, status.st_mtime_ns

@@ -102,7 +102,7 @@ class Tracker:
 
     def live_objects(self, names: Iterable[str], walk: Walk) -> dict[Address, Any]:
         """The objects of those variables that still are as they were stored."""
-        wanted, found = set(names), {}
+        wanted, found = set(names), dict[Address, Any]()
         for name, known in self.known.items():
             if known.addresses and (pickled := _try(walk, self._shell.user_ns.get(name))):
                 if len(pickled.objects) != len(known.addresses):

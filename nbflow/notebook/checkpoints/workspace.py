@@ -237,7 +237,9 @@ class Workspace:
     def _failing_frame(self, error: BaseException | None) -> tuple[str | None, dict[str, Any]]:
         """The innermost frame of the user's own code, unless that is a cell's top level."""
         own = [self._namespace, *map(vars, self._belongings.own().values())]
-        for frame, line in reversed(list(traceback.walk_tb(error and error.__traceback__))):
+        for frame, line in reversed(
+            list(traceback.walk_tb(error.__traceback__ if error else None))
+        ):
             if any(frame.f_globals is each for each in own):
                 if frame.f_locals is frame.f_globals:
                     break
