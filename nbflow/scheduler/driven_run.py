@@ -149,6 +149,17 @@ class DrivenRun:
                     return "Waits for the notebook's running cells to end"
         return None
 
+    def give_up_on_the_past(self, now: datetime) -> None:
+        """A command can't wait for ever on an earlier run that has ended without succeeding."""
+        rules = self.rules
+        if rules and rules.waits_only_for_past and not self.jobs.live:
+            earlier = runs.before(self._facts.db, rules.run)
+            if earlier and earlier.ended_at:
+                obstacle = next(iter(rules.past_waiters.values()))
+                reason = f"{obstacle}, but that run has ended. Resume or clear it first"
+                rules.run = replace(rules.run, cancel=reason)
+                self.advance(now)
+
     def hand_back(self) -> None:
         """Leaves the run to another driver, as soon as it has nothing in flight."""
         if self.rules and self.rules.run.state is RunState.RUNNING and self.rules.board.unfinished:

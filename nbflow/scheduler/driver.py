@@ -155,6 +155,8 @@ class Driver:
             if run.is_open or (run.alarm and run.alarm <= now):
                 run.open(effects, now)
                 run.advance(now)
+                if self._process.role == "run":
+                    run.give_up_on_the_past(now)
         self._dispatch(db, effects, now)
         for run in self.runs.values():
             if self.draining and not run.jobs.holding:

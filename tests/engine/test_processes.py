@@ -152,3 +152,14 @@ def test_a_file_that_fails_only_when_its_run_loads_it_fails_the_task_with_its_er
     )
     assert tasks["a"].state == "failed"
     assert "ValueError: second load" in log_of(project, "a")
+
+
+def test_a_command_ends_when_the_earlier_run_that_it_depends_on_has_failed(project):
+    text = """
+        with DAG("d"):
+            task(lambda: 1 / 0, task_id="a", depends_on_past=True)()
+    """
+    assert run(project, text)["a"].state == "failed"
+    held = run(project, text)["a"]
+    assert (held.state, held.try_number) == ("skipped", 0)
+    assert "Resume or clear it first" in held.reason
