@@ -12,7 +12,7 @@ _WRITERS_LOCK = 0x6E62666C6F77
 
 
 def lock_out_other_writers(connection: sa.Connection) -> None:
-    """Gives PostgreSQL SQLite's rule, so that what a writer has read stays true until it commits."""
+    """SQLite's rule, on PostgreSQL too: what a writer has read stays true until it commits."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:

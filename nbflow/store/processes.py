@@ -59,7 +59,7 @@ def is_dead(process: ProcessRecord) -> bool:
 
 
 class Silence:
-    """How long a process has not beaten, by this one's steady clock, which no jump or sleep moves."""
+    """How long a process has not beaten, by a steady clock that no jump or sleep moves."""
 
     def __init__(self) -> None:
         self._heard: dict[str, tuple[datetime, float]] = {}
