@@ -1,4 +1,4 @@
-"""One run in a driver's hands: its rules, its jobs, and their way into the store."""
+"""One run in a driver's hands: its rules, and the jobs that they call for."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -8,37 +8,20 @@ from msgspec.structs import replace
 
 from nbflow.model.messages import Idle, Job, JobKind, Waiting
 from nbflow.model.records import UNMAPPED, AssetEvent, RunRecord, TaskKey, TaskRecord, XComRecord
-from nbflow.model.services import XComQuery
 from nbflow.model.spec import RETURN_KEY, PinnedDag
 from nbflow.model.states import FINISHED_STATES, RunState, TaskState
+from nbflow.scheduler import saving
 from nbflow.scheduler.admission import WAITS_FOR_PAST
 from nbflow.scheduler.facts import StoreFacts
+from nbflow.scheduler.jobs import TASK_JOBS, Jobs, is_wanted
 from nbflow.scheduler.rules import attempts, lateness
 from nbflow.scheduler.rules.graph import Graph
 from nbflow.scheduler.rules.queue import Lane
 from nbflow.scheduler.rules.run import RunRules
-from nbflow.store import assets, runs, signals, tasks, xcoms
+from nbflow.store import runs, signals, tasks, xcoms
 from nbflow.worker.executor import Progress
 
-_RUN_FIELDS = ("state", "reason", "ended_at", "owner", "cancel")
-_TASK_JOBS = (JobKind.EXECUTE, JobKind.WATCH)
 _job_ids = itertools.count(1)
-
-
-@dataclass
-class Jobs:
-    """What a run has in flight. The store doesn't know it, so a failed commit restores a copy."""
-
-    live: dict[int, Job] = field(default_factory=dict)
-    by_task: dict[TaskKey, int] = field(default_factory=dict)
-    holding: set[int] = field(default_factory=set)  # Those that hold slots.
-    stopping: set[int] = field(default_factory=set)
-    closed_notebooks: set[TaskKey] = field(default_factory=set)
-    deadline_missed: bool = False
-
-    def copy(self) -> "Jobs":
-        sets = (set(self.holding), set(self.stopping), set(self.closed_notebooks))
-        return Jobs(dict(self.live), dict(self.by_task), *sets, self.deadline_missed)
 
 
 @dataclass
@@ -88,7 +71,7 @@ class DrivenRun:
     def hear(self, report: Progress, now: datetime) -> None:
         job, rules = self.jobs.live[report.job], self.rules
         task = rules.board.get(job.task.key) if rules and job.task else None
-        counts = job.kind in _TASK_JOBS and job.id not in self.jobs.stopping
+        counts = job.kind in TASK_JOBS and job.id not in self.jobs.stopping
         if isinstance(report, Waiting):
             if rules and task and counts:
                 rules.board.put(replace(task, reason=report.reason))
@@ -100,7 +83,7 @@ class DrivenRun:
             if rules and task and counts:
                 rules.board.put(replace(task, slots=0, reason="Pokes until its condition holds"))
             return
-        self._forget(job)
+        self.jobs.remove(job)
         if rules and task and counts:
             pushed = [XComRecord(self.id, *task.key, *each, now) for each in report.xcoms.items()]
             xcoms.put(self._facts.db, pushed)
@@ -191,15 +174,10 @@ class DrivenRun:
             self.dag, self.graph = self._facts.version(run.version)
             rows = {task.key: task for task in tasks.find(db, self.id)}
             self.rules = RunRules(run, self.graph, rows.values(), self._facts, now)
-        for key, job_id in list(self.jobs.by_task.items()):
-            if not self._is_wanted(
-                self.jobs.live[job_id], self.rules.board.get(key) if self.rules else None
-            ):
-                self._stop(
-                    job_id,
-                    (rows[key].reason if key in rows else run and run.reason)
-                    or "Cleared or deleted",
-                )
+        for key, job in self.jobs.by_task.items():
+            if not (self.rules and is_wanted(job, self.rules.board.get(key))):
+                changed = rows.get(key) or run
+                self._stop(job.id, (changed and changed.reason) or "Cleared or deleted")
         if rules := self.rules:
             for task in list(rules.board):
                 if task.state is not TaskState.RUNNING or task.key in self.jobs.by_task:
@@ -209,21 +187,11 @@ class DrivenRun:
                 else:
                     rules.update(attempts.lost(task, rules.graph.tasks[task.task_id], now))
 
-    @staticmethod
-    def _is_wanted(job: Job, task: TaskRecord | None) -> bool:
-        if task is None or job.task is None or task.try_number != job.task.try_number:
-            return False
-        return (
-            attempts.is_watched(task)
-            if job.kind is JobKind.WATCH
-            else task.state is TaskState.RUNNING
-        )
-
     def _follow_up(self, rules: RunRules, task: TaskRecord) -> None:
-        job_id = self.jobs.by_task.get(task.key)
-        if job_id and not self._is_wanted(self.jobs.live[job_id], task):
-            self._stop(job_id, task.reason)
-        elif job_id is None and attempts.is_watched(task):
+        job = self.jobs.by_task.get(task.key)
+        if job and not is_wanted(job, task):
+            self._stop(job.id, task.reason)
+        elif job is None and attempts.is_watched(task):
             self._send(JobKind.WATCH, task)
         if task.detail.callback_due:
             rules.board.put(replace(task, detail=replace(task.detail, callback_due=False)))
@@ -288,44 +256,17 @@ class DrivenRun:
             self._send(JobKind.ALERT, reason=event)
 
     def _write(self, rules: RunRules, now: datetime) -> None:
+        assert self.stored
         db, board, effects = self._facts.db, rules.board, self._effects
-        changed = list(board.changed.values())
-        fields = {name: getattr(rules.run, name) for name in _RUN_FIELDS}
-        fields = {
-            name: value for name, value in fields.items() if value != getattr(self.stored, name)
-        }
-        if fields or ((changed or board.dropped) and not self._raised):
+        fields = saving.changed_fields(self.stored, rules.run)
+        if fields or ((board.changed or board.dropped) and not self._raised):
             self._write_run(**fields)
         if fields:
-            effects.topics.add(signals.RUNS)
-        patience = self.dag.spec.max_consecutive_failures
-        failed = fields.get("state") is RunState.FAILED
-        if failed and patience and runs.pause_after_failures(db, rules.run.dag_id, patience):
-            effects.topics.add(signals.DAGS)
-        tasks.archive(db, rules.replaced)
-        tasks.delete(db, self.id, board.dropped)
-        tasks.put(db, changed)
-        for task_id, map_index in rules.restarted:
-            xcoms.delete(db, XComQuery((self.id,), (task_id,), (map_index,)))
-        if events := [each for task in changed for each in self._asset_events(rules, task, now)]:
-            assets.add(db, events)
-            effects.topics.add(signals.ASSETS)
+            effects.topics |= {signals.RUNS, *saving.pause_if_failing(db, rules, fields)}
+        changed = saving.save_tasks(db, rules)
+        effects.topics |= saving.save_asset_events(db, rules, changed, self._events, now)
         if fields or changed:
             effects.changes.append((rules.run, changed))
-        rules.replaced, rules.restarted, board.changed, board.dropped = [], [], {}, set()
-
-    def _asset_events(self, rules: RunRules, task: TaskRecord, now: datetime) -> list[AssetEvent]:
-        if task.state is not TaskState.SUCCESS:
-            return []
-        events = list(self._events.get(task.key, ()))
-        named = {event.asset for event in events}
-        events += [
-            AssetEvent(each)
-            for each in rules.graph.tasks[task.task_id].outlets
-            if each not in named
-        ]
-        origin = {"dag_id": rules.run.dag_id, "run_id": rules.run.run_id, "task_id": task.task_id}
-        return [replace(event, map_index=task.map_index, at=now, **origin) for event in events]
 
     def _write_run(self, **fields: object) -> bool:
         assert self.stored
@@ -349,9 +290,7 @@ class DrivenRun:
             upstream = self.graph.tasks[task.task_id].upstream
             inputs = tuple(each for name, each in self._returned.items() if name in upstream)
             job = replace(job, states=self._notebook_states(self.rules, task), inputs=inputs)
-        self.jobs.live[job.id] = job
-        if task and kind in _TASK_JOBS:
-            self.jobs.by_task[task.key] = job.id
+        self.jobs.add(job)
         self._effects.starts.append((job, self))
         return job
 
@@ -365,9 +304,3 @@ class DrivenRun:
         if job_id not in self.jobs.stopping:
             self.jobs.stopping.add(job_id)
             self._effects.stops.append((job_id, reason))
-
-    def _forget(self, job: Job) -> None:
-        del self.jobs.live[job.id]
-        self.jobs.stopping.discard(job.id)
-        if job.task and self.jobs.by_task.get(job.task.key) == job.id:
-            del self.jobs.by_task[job.task.key]
