@@ -2,14 +2,39 @@
 
 import functools
 import inspect
+import os
+import pwd
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from nbflow.authoring import bridge
 from nbflow.model.errors import InputError
 
 _ID = re.compile(r"[\w.-]{1,250}")
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _is_this_user(name: Any) -> bool:
+    try:
+        return not name or pwd.getpwnam(name).pw_uid == os.geteuid()
+    except (KeyError, TypeError):
+        return False
+
+
+def _is_this_executor(name: Any) -> bool:
+    kind = str(name).rpartition(".")[2].lower().removesuffix("executor")
+    return kind in ("", bridge.project().settings.executor)
+
+
+# Arguments that are taken only where they change nothing. Each test gets the value, and whether
+# the task depends on its past.
+UNSUPPORTED: dict[str, Callable[[Any, bool], bool]] = {
+    "run_as_user": lambda name, _: _is_this_user(name),
+    "executor": lambda name, _: _is_this_executor(name),
+    "ignore_first_depends_on_past": lambda ignores, depends: ignores or not depends,
+    "wait_for_past_depends_before_skipping": lambda waits, depends: not (waits and depends),
+}
 
 
 def checked_id(kind: str, name: Any) -> str:

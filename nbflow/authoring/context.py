@@ -8,9 +8,12 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+from msgspec.structs import replace
+
 from nbflow.authoring import macros, scope
 from nbflow.authoring.arguments import as_list
 from nbflow.authoring.assets import InletEvents, OutletEvents, triggering_events
+from nbflow.authoring.dates import to_pendulum, to_utc
 from nbflow.authoring.dialects import RULES
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.instances import DagRun, TaskInstance
@@ -72,6 +75,12 @@ class Context(MutableMapping[str, Any]):
         copied = Context(**self._values)
         copied._makers = self._makers
         return copied
+
+    def set_task(self, task: Any) -> None:
+        """A mapped task's index takes its place, with any params that it was expanded over."""
+        self["task"] = self["ti"].task = task
+        self._values.pop("params", None)
+        vars(self).pop("declared_params", None)
 
     @cached_property
     def declared_params(self) -> dict[str, Param]:
@@ -149,7 +158,6 @@ def _neighbour(context: Context, following: bool) -> Any:
         return run.logical_date
     if following:
         return run.data_interval_end
-    from nbflow.authoring.dates import to_pendulum
     from nbflow.authoring.timetables import previous_date
 
     return to_pendulum(previous_date(context["dag"], run.logical_date))
@@ -231,6 +239,9 @@ def build_context(
     """Without the `DAG` object, `dag` and `task` are their specs."""
     rules, record = RULES[spec.dialect], task or TaskRecord(run.id, "")
     zone = "UTC" if rules.dates_in_utc else spec.schedule.timezone
+    is_inferred = dag and run.run_type is RunType.MANUAL and run.logical_date
+    if is_inferred and (interval := dag.timetable.manual_interval(to_pendulum(run.logical_date))):
+        run = replace(run, interval_start=to_utc(interval.start), interval_end=to_utc(interval.end))
     described = None if dag else next((t for t in spec.tasks if t.task_id == record.task_id), None)
     return Context(TaskInstance(DagRun(run, rules, zone, dag or spec), record, described))
 

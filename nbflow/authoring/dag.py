@@ -56,6 +56,8 @@ _NOT_APPLIED = {
 class DAG:
     """Use it as `with DAG(...):`, or pass it to each task as `dag=`."""
 
+    is_scratch = False  # A copy, in which one index of a mapped task is built.
+
     def __init__(
         self,
         dag_id: str,
@@ -99,7 +101,7 @@ class DAG:
         self.dag_id = checked_id("DAG id", dag_id)
         self.warnings: list[str] = []
         self._take_others(others)
-        self.dialect = scope.current_rules().dialect
+        self.dialect = scope.dialect_of_new_dag()
         self.configured = configured = configured_defaults(self.dialect)
         self.defined_at = scope.user_line()
         self.fileloc = scope.loading.path if scope.loading else self.defined_at[0]

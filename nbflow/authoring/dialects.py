@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import lru_cache
 from typing import Literal
 
 from nbflow.model.schedule import Dating
@@ -93,22 +94,37 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _VERSION_3 = ("airflow.sdk.", "airflow.providers.standard.")
+_PACKAGES = {"nbflow", "airflow"}
+_MAKER = re.compile(r"(nbflow|airflow)\.(?:[\w.]+\.)?(?:DAG|dag)")
+_MAKER_CALL = re.compile(r"^[^#\n]*?\b((?:nbflow|airflow)\.(?:DAG|dag))\b", re.MULTILINE)
 
 
-def imported_names(source: str) -> set[str]:
+@lru_cache(maxsize=64)
+def imported_names(source: str) -> frozenset[str]:
     """The dotted names that `source` imports: `from a import b` gives `a.b`."""
-    return {
+    return frozenset(
         f"{found['module']}.{words[0]}" if found["module"] else words[0]
         for found in _IMPORT.finditer(source)
         for name in re.sub(r"#.*|[()\\]", "", found["names"] or "").split(",")
         if (words := name.split())
-    }
+    )
 
 
-def dialect_of(imports: set[str], airflow_version: int | None) -> Dialect | None:
+@lru_cache(maxsize=64)
+def dag_package(source: str) -> str | None:
+    """Whose `DAG` or `dag` the source uses: "nbflow", "airflow", or None if it names neither."""
+    imports = imported_names(source)
+    names = imports.union(_MAKER_CALL.findall(source)) if imports & _PACKAGES else imports
+    packages = {found[1] for name in names if (found := _MAKER.fullmatch(name))}
+    return min(packages, default="nbflow" if "nbflow.*" in imports else None)
+
+
+@lru_cache(maxsize=64)
+def dialect_of(source: str, airflow_version: int | None) -> Dialect | None:
     """None for a file that imports from neither, such as one that calls a helper's factory."""
+    imports = imported_names(source)
     packages = {name.partition(".")[0] for name in imports}
-    if "airflow" not in packages:
+    if "airflow" not in packages or dag_package(source) == "nbflow":
         return Dialect.NBFLOW if "nbflow" in packages else None
     is_3 = any(f"{name}.".startswith(_VERSION_3) for name in imports)
     return Dialect(f"airflow{airflow_version or (3 if is_3 else 2)}")

@@ -7,8 +7,9 @@ import shlex
 from collections.abc import ItemsView, KeysView, ValuesView
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template, pass_environment
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template, nodes, pass_environment
 from jinja2.nativetypes import NativeEnvironment
+from jinja2.runtime import Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from nbflow.authoring import bridge, macros
@@ -39,6 +40,22 @@ class _Watched(_Text):
     has_statements = False  # Then a value may be read in one place and written in another.
     reads_whole = False
     authors: Any = None  # What the latest lookup found, if that was a default or a variable.
+    carrier: Any = None  # What it found, if a task has built that from a given value.
+    constants: list[str]  # The texts that the author wrote within `{{ }}`.
+
+    def notice(self, source: str) -> None:
+        """Takes in what a template's source tells of how it may read the given values."""
+        reads_run_id = self.given.has_run_id and "run_id" in source
+        self.has_statements |= bool(_NAMING.search(source))
+        self.reads_whole |= reads_run_id or bool(_ALL_PARAMS.search(source))
+        found = (node.value for node in self.parse(source).find_all(nodes.Const))
+        self.constants += [value for value in found if isinstance(value, str)]
+
+    def get_template(self, name: Any, *args: Any, **kwargs: Any) -> Template:
+        template = super().get_template(name, *args, **kwargs)
+        if self.loader and template.name:
+            self.notice(self.loader.get_source(self, template.name)[0])
+        return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self._note(obj, super().getattr(obj, attribute))
@@ -47,7 +64,11 @@ class _Watched(_Text):
         return self._note(obj, super().getitem(obj, argument))
 
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._note(None, super().call(context, function, *args, **kwargs))
+        result = super().call(context, function, *args, **kwargs)
+        if isinstance(function, Macro):  # Its own `{{ }}` have marked what it wrote.
+            self.authors = result
+            return result
+        return self._note(None, result)
 
     def _note(self, container: Any, found: Any) -> Any:
         if isinstance(container, dict):
@@ -58,26 +79,32 @@ class _Watched(_Text):
             self.read[id(found)] = found
         elif self.given.is_authors(container):
             self.authors = found
+        elif self.given.are_copied_into(found):
+            self.carrier = found
         return found
 
 
 @pass_environment
 def _mark(environment: _Watched, value: Any) -> Any:
-    suspect = (environment.read or environment.reads_whole) and value is not environment.authors
+    given, carrier = environment.given, environment.carrier
+    # Within the very text that carries them, the copies can be found.
+    is_altered = carrier is not None and not (value is carrier and isinstance(value, str))
+    suspect = environment.read or environment.reads_whole or is_altered
     if not environment.has_statements:
-        environment.read = {}
+        environment.read, environment.carrier = {}, None
     if isinstance(value, Trusted):
         return value
-    text = str(value)
-    return environment.given.mark(text) if suspect else environment.given.mark_within(text)
+    if suspect and value is not environment.authors:
+        return given.mark_between(str(value), environment.constants)
+    return given.mark_within(str(value))
 
 
 def watch(environment: Any, given: TriggerValues, source: str) -> None:
-    """Readies a watched environment to render `source`."""
-    environment.given, environment.read, environment.authors = given, {}, None
-    environment.has_statements = bool(_NAMING.search(source))
-    reads_run_id = given.has_run_id and "run_id" in source
-    environment.reads_whole = reads_run_id or bool(_ALL_PARAMS.search(source))
+    """Readies a watched environment to render `source`, or the file that it is asked for next."""
+    environment.given, environment.read, environment.constants = given, {}, []
+    environment.authors = environment.carrier = None
+    environment.has_statements = environment.reads_whole = False
+    environment.notice(source)
 
 
 def make_environment(dag: DAG | None, native: bool, watched: bool) -> Environment:

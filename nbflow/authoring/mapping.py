@@ -84,6 +84,9 @@ class MappedOperator(BaseOperator):
     def task_type(self) -> str:
         return self.operator_class.__name__
 
+    def resolve_template_files(self) -> None:
+        """Each index reads its own."""
+
     def template_values(self) -> list[Any]:
         return [self.partial_kwargs, self.expansion.value]
 
@@ -113,7 +116,7 @@ class MappedOperator(BaseOperator):
         # It is built in a scratch DAG, and then takes this task's place in the real one.
         scratch = DAG.__new__(DAG)
         vars(scratch).update(vars(self.dag), task_dict={}, task_group_dict={}, default_args={})
-        scratch.task_group = TaskGroup(None, dag=scratch)
+        scratch.task_group, scratch.is_scratch = TaskGroup(None, dag=scratch), True
         with scratch:
             task = self.operator_class(**arguments, default_args=self.unmapped_defaults)
         own = vars(self)

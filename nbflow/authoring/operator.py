@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from nbflow.authoring import scope
 from nbflow.authoring.arguments import (
+    UNSUPPORTED,
     accepted_arguments,
     as_list,
     checked_choice,
@@ -23,7 +24,7 @@ from nbflow.authoring.dates import to_timedelta
 from nbflow.authoring.exceptions import TaskDeferred
 from nbflow.authoring.nodes import Node
 from nbflow.authoring.params import ParamsDict
-from nbflow.authoring.templates import Language, Renderer
+from nbflow.authoring.templates import Language, Renderer, read_template_files
 from nbflow.authoring.triggers import BaseTaskEndEvent, StartTriggerArgs
 from nbflow.authoring.xcom_arg import PlainXComArg, XComArg, sources_in
 from nbflow.model.spec import DEFAULT_POOL, RETURN_KEY, TaskSpec
@@ -43,13 +44,6 @@ Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 _OLD_RULES = {"dummy": "always", "none_failed_or_skipped": "none_failed_min_one_success"}
 _DOCS = ("doc_md", "doc", "doc_rst", "doc_json", "doc_yaml")
 _WEIGHT_RULES = ("downstream", "upstream", "absolute")
-# Arguments that are taken only with the value that changes nothing.
-_UNSUPPORTED = {
-    "run_as_user": None,
-    "executor": None,
-    "ignore_first_depends_on_past": True,
-    "wait_for_past_depends_before_skipping": False,
-}
 _COSMETIC = (*_DOCS, "logger_name", "allow_nested_operators")
 
 
@@ -91,6 +85,7 @@ class BaseOperator(Node, metaclass=OperatorType):
     # Template fields that hold code, in which a value given at trigger time must stay text.
     shell_fields: Sequence[str] = ()
     sql_fields: Sequence[str] = ()
+    escapes_with_backslash = False  # Its SQL writes a quote as \', as Hive's and BigQuery's do.
     template_fields_renderers: Mapping[str, str] = {}
     operator_extra_links: Sequence[Any] = ()
     ui_color, ui_fgcolor = "#fff", "#000"
@@ -157,7 +152,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         task_display_name: str | None = None,
         **others: Any,
     ) -> None:
-        self._take_others(task_id, others)
+        self._take_others(task_id, others, depends_on_past or wait_for_downstream)
         dag, group = _place(dag, task_group)
         self.label = checked_id("task id", task_id)
         super().__init__(group.child_id(self.label) if group else self.label, group)
@@ -180,7 +175,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         self.params.update(params or {})
         self.priority_weight = checked_count("priority_weight", priority_weight, None)
         self.weight_rule = checked_choice("weight_rule", weight_rule, _WEIGHT_RULES)
-        self.queue, self.pool = queue, pool or DEFAULT_POOL
+        self.queue, self.pool = queue or "default", pool or DEFAULT_POOL
         self.pool_slots = checked_count("pool_slots", pool_slots, 1)
         self.max_active_tis_per_dag = max_active_tis_per_dag or task_concurrency
         self.max_active_tis_per_dagrun = max_active_tis_per_dagrun
@@ -200,13 +195,13 @@ class BaseOperator(Node, metaclass=OperatorType):
         if scope.open_setups:
             scope.open_setups[-1].append(self)
 
-    def _take_others(self, task_id: str, others: dict[str, Any]) -> None:
+    def _take_others(self, task_id: str, others: dict[str, Any], depends_on_past: bool) -> None:
         name = f"{self.task_type} {task_id!r}"
         if others:
             refuse_unknown(name, others, arguments_of(type(self)))
         given = getattr(self, "_defaults", {}) | others
-        for key in given.keys() & _UNSUPPORTED:
-            if given[key] not in (None, _UNSUPPORTED[key]):
+        for key in given.keys() & UNSUPPORTED:
+            if given[key] is not None and not UNSUPPORTED[key](given[key], depends_on_past):
                 raise TypeError(f"{name}: nbflow doesn't support {key}={given[key]!r}. Remove it.")
         vars(self).update({key: given[key] for key in _DOCS if given.get(key)})
 
@@ -227,6 +222,14 @@ class BaseOperator(Node, metaclass=OperatorType):
     def post_execute(self, context: Context, result: Any = None) -> None:
         if self._post_execute_hook:
             self._post_execute_hook(context, result)
+
+    def prepare_template(self) -> None:
+        """Called once template files are read into their fields, and before those are rendered."""
+
+    def resolve_template_files(self) -> None:
+        if self.template_ext:
+            read_template_files(self)
+        self.prepare_template()
 
     def on_kill(self) -> None:
         """Called on a timeout or a cancel, to stop whatever `execute` started elsewhere."""
@@ -297,7 +300,8 @@ class BaseOperator(Node, metaclass=OperatorType):
         return [getattr(self, name, None) for name in self.template_fields]
 
     def set_xcomargs_dependencies(self) -> None:
-        if sources := sources_in(self.template_values()):
+        is_index = self.has_dag() and self.dag.is_scratch  # Its mapped task has the edges.
+        if not is_index and (sources := sources_in(self.template_values())):
             self.set_upstream(sources)
 
     def get_template_env(self, dag: DAG | None = None) -> Environment:
@@ -318,6 +322,8 @@ class BaseOperator(Node, metaclass=OperatorType):
     def render_template_fields(
         self, context: Context, jinja_env: Environment | None = None
     ) -> None:
+        if type(self).prepare_template is not BaseOperator.prepare_template:
+            self.resolve_template_files()
         Renderer(context, self, jinja_env).render_fields(self)
 
     def prepare_for_execution(self) -> BaseOperator:
@@ -328,7 +334,7 @@ class BaseOperator(Node, metaclass=OperatorType):
 
 
 def arguments_of(operator_class: type) -> frozenset[str]:
-    return accepted_arguments(operator_class).union(_UNSUPPORTED, _COSMETIC, ["default_args"])
+    return accepted_arguments(operator_class).union(UNSUPPORTED, _COSMETIC, ["default_args"])
 
 
 def checked_trigger_rule(rule: str) -> TriggerRule:

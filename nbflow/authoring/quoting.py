@@ -12,9 +12,12 @@ from nbflow.authoring.exceptions import UnsafeValue
 
 _HOLE = "\0"
 
-_SHELL_WORD = re.compile(r"[\w@%+=:,./-]*")
-_SHELL_WORDS = re.compile(r"[\w@%+=:,./ -]*")
-_SHELL_QUOTED = re.compile(r"""'[^']*'(?:"'"'[^']*')*""")
+_PLAIN = r"\w@%+=:,./\xa1-\U0010ffff-"
+_SHELL_WORD = re.compile(f"[{_PLAIN}]*")
+_SHELL_WORDS = re.compile(f"[ {_PLAIN}]*")
+_SHELL_PATTERNS = re.compile(f"[ *?~{_PLAIN}]*")  # The shell turns these into names of files.
+_SHELL_QUOTED = re.compile(rf"""(?:'[^']*'|"'"|[{_PLAIN}])*""")
+_SHELL_QUOTED_WORDS = re.compile(rf"""(?:'[^']*'|"'"|[ {_PLAIN}])*""")
 _SHELL_TOKEN = re.compile(
     r"""(?P<comment>\#.*)|(?P<end>[;|()\n`]|&(?!>)|\$\(|\{(?=\s))"""
     r"""|(?P<word>(?:[<>]&|&>|\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\$\{[^}]*\}|\$(?!\()"""
@@ -23,7 +26,8 @@ _SHELL_TOKEN = re.compile(
 _SHELL_PART = re.compile(r"""\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|[\s\S]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 _BEFORE_COMMAND = re.compile(
-    r"if|then|elif|else|while|until|do|!|time|exec|env|sudo|nohup|command|\\\n"
+    r"if|then|elif|else|while|until|do|!|time|exec|eval|env|sudo|nohup|command|\\\n"
+    r"|builtin|nice|timeout|\d+[smhd]?|\d*[<>]+\S+"
 )
 # Text that the shell, or a shell that it starts, reads a second time or as arithmetic.
 _READS_AGAIN = re.compile(
@@ -34,8 +38,15 @@ _HERE_DOCUMENT = re.compile(r"""(.*)<<-?\s*['"]?(\w+).*\n([\s\S]*?)^\s*\2$""", r
 _SHELL_NAME = re.compile(r"\b(ba|z|da|k|s)?sh\b")
 _CODE_FLAG = re.compile(r"-[a-z]?[ce]|--(command|eval|execute|query|sql)")
 _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|Rscript)")
+_SQL_CLIENT = re.compile(r"(\S*/)?(psql|mysql|mariadb|sqlite3|duckdb|bq|hive|beeline|spark-sql)")
+_COMMAND_START = re.compile(r"""(^['"]|[;&|(\n])\s*$""")
 
-_SQL_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--.*|/\*[\s\S]*?\*/|(\$\w*\$)[\s\S]*?\1|\0""")
+_SQL_OTHER = r"`[^`]*`|--.*|(?<!\S)#\s.*|/\*[\s\S]*?\*/|\0"
+_SQL_TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|(\$\w*\$)[\s\S]*?\1|{_SQL_OTHER}""")
+_BACKSLASH_SQL_TOKEN = re.compile(
+    rf"""(?:\b[rR])?('{{3}}|"{{3}}|'|")(?:\\[\s\S]|[^\\])*?\1|#.*|{_SQL_OTHER}"""
+)
+_BACKSLASHED = {"\\": "\\\\", "'": "\\'", '"': '\\"', "\n": "\\n", "\r": "\\r", ";": "\\073"}
 _SQL_TERM = r"(?:-?\w+(?:[.:+-]\w+)*(?: (?:asc|desc))?|'(?:[^'\\]|'')*')"
 _SQL_LIST = rf"(?:{_SQL_TERM}(?:, ?{_SQL_TERM})*,?)?"
 _SQL_TERMS = re.compile(rf"{_SQL_LIST}|\({_SQL_LIST}\)|\[{_SQL_LIST}\]", re.IGNORECASE)
@@ -70,11 +81,12 @@ def for_shell(written: list[str], values: list[str], given: Container[str]) -> l
         word = token[0]
         is_prose = token["comment"] or any(token.start() in span for span in prose)
         for part in _SHELL_PART.finditer(word):
-            for _ in range(part[0].count(_HOLE)):
+            for holes_before in range(part[0].count(_HOLE)):
                 value, before = next(waiting), word[: part.start()]
                 if not command and not _ASSIGNMENT.match(word) and not is_prose:
                     _check_command_name(value, word)
                 risky = unclear or token["comment"] or before.endswith("$")
+                _check_inner_code(value, part[0], holes_before, command)
                 settled.append(_in_shell(value, part[0], word, command, bool(risky), given))
     return settled
 
@@ -106,6 +118,24 @@ def _check_command_name(value: str, word: str) -> None:
         _refuse(value, "a shell command")
 
 
+def _check_inner_code(value: str, part: str, holes_before: int, command: list[str]) -> None:
+    """Plain words are code too, in the SQL or the command line that another program is given."""
+    if part[0] not in "'\"" or not command:
+        return
+    before = _HOLE.join(part.split(_HOLE)[: holes_before + 1])
+    if any(map(_SQL_CLIENT.fullmatch, command)) and " " in part:
+        is_text = _is_sql_text(value, before[1:])
+    elif any(map(_SHELL_NAME.fullmatch, command)) and command[-1].endswith("c"):
+        names_program = _COMMAND_START.search(before) and not part[len(before) + 1 :].startswith(
+            "/"
+        )
+        is_text = not value or not (names_program or (" " in value and before.endswith("=")))
+    else:
+        is_text = True
+    if not is_text:
+        _refuse(value, "a shell command")
+
+
 def _in_shell(
     value: str, part: str, word: str, command: list[str], risky: bool, given: Container[str]
 ) -> str:
@@ -116,9 +146,8 @@ def _in_shell(
         _refuse(value, "a shell command")
     quote = part[0] if part[0] in "'\"" else ""
     # Unquoted, a space would end an assignment, and what follows would be a command.
-    harmless = (
-        _SHELL_WORD if not quote and _ASSIGNMENT.match(word) and not command else _SHELL_WORDS
-    )
+    is_one_word = not quote and _ASSIGNMENT.match(word) and not command
+    harmless = _SHELL_WORD if is_one_word else _SHELL_WORDS if risky else _SHELL_PATTERNS
     if harmless.fullmatch(value):
         return value
     # A longer quoted text is often another program's code, whose quoting we can't know.
@@ -130,22 +159,38 @@ def _in_shell(
         return re.sub(r'[\\"$`]', r"\\\g<0>", value)
     if not quote and "${" in word:
         _refuse(value, "a shell command")
-    if not quote and value not in given and _SHELL_QUOTED.fullmatch(value):
+    quoted = _SHELL_QUOTED if is_one_word else _SHELL_QUOTED_WORDS
+    if not quote and value not in given and quoted.fullmatch(value):
         return value  # The author's own filter has quoted it.
     inner = value.replace("'", "'\\''")
     return inner if quote else f"'{inner}'"
 
 
+def _is_sql_text(value: str, before: str) -> bool:
+    return bool((_SQL_WORDS if before.count("'") % 2 else _SQL_TERMS).fullmatch(value))
+
+
+def _is_term(value: str, hole: re.Match[str]) -> bool:
+    starts_comment = hole.string[: hole.start()].endswith("-") and value.startswith("-")
+    return not starts_comment and bool(_SQL_TERMS.fullmatch(value))
+
+
 def for_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:
+    """Standard SQL, which doubles a quote. What a backslash means depends on the server."""
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
     unclear = "\\'" in text  # Databases disagree on whether that ends a string.
     waiting, settled = iter(values), []
     for token in _SQL_TOKEN.finditer(text):
-        for _ in range(token[0].count(_HOLE)):
+        for holes_before in range(token[0].count(_HOLE)):
             value = next(waiting)
+            is_text: object
             if token[0] == _HOLE:
-                starts_comment = text[: token.start()].endswith("-") and value.startswith("-")
-                is_text = not starts_comment and _SQL_TERMS.fullmatch(value)
+                is_text = _is_term(value, token)
+            elif token[1]:  # The body of a function, which is SQL again.
+                before = _HOLE.join(token[0].split(_HOLE)[: holes_before + 1])
+                is_text = "$" not in value and _is_sql_text(value, before)
+            elif unclear or token[0][0] == "#":  # It may not be the string or comment it seems.
+                is_text = _SQL_TERMS.fullmatch(value) and _SQL_WORDS.fullmatch(value)
             else:
                 is_text = _SQL_WORDS.fullmatch(value)
             if is_text and not (unclear and "'" in value):
@@ -159,7 +204,32 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
     return settled
 
 
+def for_backslash_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:
+    """The SQL of Hive, Spark and BigQuery, where a doubled quote would end a string."""
+    text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
+    waiting, settled = iter(values), []
+    for token in _BACKSLASH_SQL_TOKEN.finditer(text):
+        for _ in range(token[0].count(_HOLE)):
+            value = next(waiting)
+            if token[0] == _HOLE:
+                is_text = _is_term(value, token) and "''" not in value
+            else:
+                is_text = bool(_SQL_WORDS.fullmatch(value))
+            if _HOLE in value or "${" in value:  # Hive would fill in a variable.
+                _refuse(value, "SQL")
+            elif is_text:
+                settled.append(value)
+            elif token[0][0] not in "'\"" or f"\\{_HOLE}" in token[0]:
+                _refuse(value, "SQL")
+            elif value not in given and re.fullmatch(r"""(?:[^'"\\;\n]|\\['"])*""", value):
+                settled.append(value)  # The author's own filter has escaped its quotes.
+            else:
+                settled.append(value.translate(str.maketrans(_BACKSLASHED)))
+    return settled
+
+
 QUOTERS: dict[str, Callable[[list[str], list[str], Container[str]], list[str]]] = {
     "shell": for_shell,
     "sql": for_sql,
+    "backslash sql": for_backslash_sql,
 }

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from nbflow.authoring import bridge
-from nbflow.authoring.dialects import RULES, Rules, dialect_of, imported_names
+from nbflow.authoring.dialects import RULES, Rules, dag_package, dialect_of
 from nbflow.model.states import Dialect
 
 if TYPE_CHECKING:
@@ -74,12 +74,27 @@ def current_rules() -> Rules:
         return dag.rules
     if loading and loading.dialect:
         return RULES[loading.dialect]
-    for frame in user_frames():
-        cells = frame.f_globals.get("_ih")  # A kernel's imports may be in any cell so far.
-        source = "\n".join(cells or linecache.getlines(frame.f_code.co_filename))
-        if found := dialect_of(imported_names(source), bridge.project().settings.airflow_version):
-            return RULES[found]
-    return RULES[Dialect.NBFLOW]
+    return RULES[next(filter(None, map(_dialect, user_frames())), Dialect.NBFLOW)]
+
+
+def dialect_of_new_dag() -> Dialect:
+    """A DAG belongs to the package that its `DAG` came from, also in a helper's factory."""
+    usual, maker = current_rules().dialect, next(user_frames(), None)
+    if maker is None or (loading and (loading.pinned or loading.path == maker.f_code.co_filename)):
+        return usual
+    package = dag_package(_source(maker))
+    if package is None or (package == "airflow" and usual is not Dialect.NBFLOW):
+        return usual
+    return _dialect(maker) or usual
+
+
+def _source(frame: FrameType) -> str:
+    cells = frame.f_globals.get("_ih")  # A kernel's imports may be in any cell so far.
+    return "\n".join(cells) if cells else "".join(linecache.getlines(frame.f_code.co_filename))
+
+
+def _dialect(frame: FrameType) -> Dialect | None:
+    return dialect_of(_source(frame), bridge.project().settings.airflow_version)
 
 
 def user_line() -> tuple[str, int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from nbflow.authoring.trigger_values import TriggerValues
 
 Language = Literal["shell", "sql"]
+
+_SHELL_NAMES = {"bash", "bash_command"}
+_SQL_NAMES = {"sql", "hql", "mysql", "postgresql", "tsql"}
 
 
 class Resolvable:
@@ -100,9 +104,12 @@ class Renderer:
 
     @staticmethod
     def language_of(holder: Any, field: str) -> Language | None:
-        if field in getattr(holder, "shell_fields", ()):
+        """An operator written for Airflow tells it by a field's name, or by how it is shown."""
+        shown = getattr(holder, "template_fields_renderers", {}).get(field)
+        names = {field, shown} if isinstance(shown, str) else {field}
+        if field in getattr(holder, "shell_fields", ()) or names & _SHELL_NAMES:
             return "shell"
-        return "sql" if field in getattr(holder, "sql_fields", ()) or field == "sql" else None
+        return "sql" if field in getattr(holder, "sql_fields", ()) or names & _SQL_NAMES else None
 
     def render_fields(self, holder: Any) -> None:
         done = getattr(holder, "rendered_already", ())
@@ -178,17 +185,14 @@ class Renderer:
         environment = self._templating.environment(self._native and not watched, watched)
         if self._given_environment and not watched:
             environment = self._given_environment
+        if watched:
+            watch(environment, self._trigger_values, "" if is_file else text)
         template = (
             _file_template(environment, text)
             if is_file
             else self._templating.compile(text, environment)
         )
-        names = ChainMap(self._context, template.globals)
-        if watched:
-            loader = environment.loader
-            source = loader.get_source(environment, text)[0] if is_file and loader else text
-            watch(environment, self._trigger_values, source)
-        return run_template(template, names)
+        return run_template(template, ChainMap(self._context, template.globals))
 
 
 def _is_native(task: BaseOperator) -> bool:
@@ -209,6 +213,24 @@ def _file_template(environment: Environment, name: str) -> Template:
         ) from None
 
 
+def read_template_files(task: BaseOperator) -> None:
+    """Puts each template file's text, unrendered, in place of its name."""
+    environment = task.get_template_env()
+
+    def read(value: Any) -> Any:
+        if type(value) is list:
+            return list(map(read, value))
+        if isinstance(value, str) and value.endswith(tuple(task.template_ext)):
+            with suppress(OSError):  # Rendering will say which file is missing.
+                assert environment.loader is not None
+                return environment.loader.get_source(environment, value)[0]
+        return value
+
+    for name in task.template_fields:
+        if name not in getattr(task, "rendered_already", ()) and name in vars(task):
+            setattr(task, name, read(getattr(task, name)))
+
+
 def render_value(value: Any, context: Context, native: bool = False) -> Any:
     """Renders the templates within `value`, with the DAG's macros if the context has them."""
     task = context.get("task")
@@ -219,7 +241,6 @@ def render_value(value: Any, context: Context, native: bool = False) -> Any:
 
 def precompile(dag: DAG, most: int = 50) -> None:
     """Done once before forking, so that each task's process only has to render."""
-    from contextlib import suppress
     from itertools import islice
 
     found = ((task, text) for task in dag.tasks for text in _templates_in(task.template_values()))

@@ -15,7 +15,7 @@ from nbflow.model import timetables
 from nbflow.model.errors import InputError
 from nbflow.model.schedule import Continuous, Cron, Dating, Every, Listed, Once, RunDates, Schedule
 from nbflow.model.services import RunQuery
-from nbflow.model.states import RunType
+from nbflow.model.states import Dialect, RunType
 
 if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
@@ -71,6 +71,15 @@ class Timetable:
     ) -> DagRunInfo | None:
         raise NotImplementedError(f"{type(self).__name__} needs a `next_dagrun_info` method.")
 
+    def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
+        return DataInterval.exact(run_after)
+
+    def manual_interval(self, date: datetime) -> DataInterval | None:
+        """A manual run's interval, if it takes the user's code to say. That never runs elsewhere."""
+        if type(self).__module__ == __name__:
+            return None
+        return self.infer_manual_data_interval(run_after=date)
+
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
         query = RunQuery((dag_id,), run_types=(RunType.SCHEDULED,), newest_first=True, limit=1)
         earlier = bridge.services().find_runs(query)
@@ -111,6 +120,10 @@ class _Known(Timetable):
         if type(self).next_dagrun_info is not _Known.next_dagrun_info:
             return super().to_schedule(bounds, dag_id)
         return replace(bounds, **self._fields)
+
+    def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
+        schedule, date = Schedule(**self._fields), to_utc(run_after)
+        return _info(timetables.manual_dates(schedule, Dialect.NBFLOW, date, date)).data_interval
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
@@ -230,6 +243,9 @@ class AssetTriggeredTimetable(_Known):
 class AssetOrTimeSchedule(Timetable):
     def __init__(self, *, timetable: Timetable, assets: Any = None, datasets: Any = None) -> None:
         self.timetable, self._condition = timetable, _waiting_for(assets or datasets)
+
+    def manual_interval(self, date: datetime) -> DataInterval | None:
+        return self.timetable.manual_interval(date)
 
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
         return replace(self.timetable.to_schedule(bounds, dag_id), assets=self._condition)

@@ -7,17 +7,17 @@ text around each mark, and writes the value in the form that is only text in tha
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
 
 from nbflow.authoring import quoting
+from nbflow.authoring.context import Context, Lookup
+from nbflow.authoring.templates import Language, render_value
 from nbflow.model.records import RunRecord
 
-if TYPE_CHECKING:
-    from nbflow.authoring.context import Context
-    from nbflow.authoring.templates import Language
-
 _MARK = re.compile("\ue000(\\d+)\ue001")
+_BACKSLASH_SYSTEM = re.compile(r"hive.*|spark.*|databricks|impala|gcpbigquery")
 _PLAIN_WORD = re.compile(r"[\w.:+/-]*")
 
 
@@ -35,7 +35,8 @@ class TriggerValues:
         self._context, self.has_run_id = context, False
         if run is None:
             return
-        declared = context.declared_params
+        # A function's `**kwargs` are often passed on as the context.
+        declared = (context if isinstance(context, Context) else Context(context)).declared_params
         for name, value in run.conf.items():
             param = declared.get(name)
             if not param or value not in (param.value, *param.schema.get("enum", ())):
@@ -53,9 +54,7 @@ class TriggerValues:
 
     def is_authors(self, container: Any) -> bool:
         """Whether what is looked up in it, unless it was given, is the author's own text."""
-        from nbflow.authoring.context import Lookup
-
-        return isinstance(container, Lookup) or container is self._context["params"]
+        return isinstance(container, Lookup) or container is self._context.get("params")
 
     def mark(self, text: str) -> str:
         self._marked.append(text)
@@ -68,8 +67,31 @@ class TriggerValues:
         copied = [each for each in self._texts if each in text and _is_telling(each)]
         if not copied:
             return text
-        pattern = "|".join(map(re.escape, sorted(copied, key=len, reverse=True)))
-        return re.sub(pattern, lambda found: self.mark(found[0]), text)
+        # Copies that overlap make one mark, or one value could hide the start of another.
+        spans: list[list[int]] = []
+        for start, end in sorted(span for each in copied for span in _spans(each, text)):
+            if spans and start < spans[-1][1]:
+                spans[-1][1] = max(spans[-1][1], end)
+            else:
+                spans.append([start, end])
+        edges = pairwise([0, *(edge for span in spans for edge in span), len(text)])
+        pieces = [text[start:end] for start, end in edges]
+        pieces[1::2] = map(self.mark, pieces[1::2])
+        return "".join(pieces)
+
+    def mark_between(self, text: str, constants: Iterable[str]) -> str:
+        """Leaves unmarked the quotes that the author put between values, as `join("','")` does."""
+        is_inside_quotes = not text.lstrip("([").startswith(("'", '"'))
+        for separator in constants if is_inside_quotes else ():
+            quotes = separator.count("'") + separator.count('"')
+            is_between = quotes == 2 and separator[0] == separator[-1] in "'\"" and separator[1:-1]
+            if is_between and separator in text and not any(separator in t for t in self._texts):
+                return separator.join(map(self.mark, text.split(separator)))
+        return self.mark(text)
+
+    def are_copied_into(self, value: Any) -> bool:
+        telling = [each for each in self._texts if _is_telling(each)]
+        return any(each in text for text in _texts_in(value) for each in telling)
 
     def settle(self, text: str, language: Language | None) -> str:
         if not self._marked:
@@ -77,8 +99,10 @@ class TriggerValues:
         parts = _MARK.split(text)
         written = parts[::2]
         values = [self._unmarked(self._marked[int(number)]) for number in parts[1::2]]
-        if language:
-            values = quoting.QUOTERS[language](written, values, self._texts)
+        if language and values:
+            is_other_sql = language == "sql" and _escapes_with_backslash(self._context)
+            quoter = quoting.QUOTERS["backslash sql" if is_other_sql else language]
+            values = quoter(written, values, self._texts)
         return "".join(part + value for part, value in zip(written, [*values, ""], strict=True))
 
     def _unmarked(self, text: str) -> str:
@@ -86,6 +110,28 @@ class TriggerValues:
         if text in self._texts:
             return text
         return _MARK.sub(lambda found: self._marked[int(found[1])], text)
+
+
+def _escapes_with_backslash(context: Context) -> bool:
+    """Whether the task's SQL is for Hive, Spark or BigQuery, by its class or its connection."""
+    from nbflow.authoring.connection import Connection
+
+    task = context.get("task")
+    if getattr(task, "escapes_with_backslash", False):
+        return True
+    fields = getattr(task, "__dict__", {}).items()
+    ids = [
+        render_value(each, context) for name, each in fields if name.endswith("conn_id") and each
+    ]
+    kinds = [getattr(Connection.find(str(each)), "conn_type", None) or "" for each in ids]
+    # Every one of them, since a backslash protects nothing in standard SQL.
+    return bool(kinds) and all(map(_BACKSLASH_SYSTEM.fullmatch, kinds))
+
+
+def _spans(part: str, text: str) -> Iterator[tuple[int, int]]:
+    start = -1
+    while (start := text.find(part, start + 1)) >= 0:
+        yield start, start + len(part)
 
 
 def _is_telling(text: str) -> bool:

@@ -33,10 +33,11 @@ class XComArg(TaskLike, Resolvable):
         return items
 
     def item(self, context: Context, index: int) -> Any:
-        return self.items(context)[index]
+        """One of `items`. It must not fetch the rest, since every index asks for its own."""
+        raise NotImplementedError
 
     def length(self, context: Context) -> int:
-        return len(self.items(context))
+        raise NotImplementedError
 
     def map(self, function: Callable[[Any], Any]) -> XComArg:
         if not callable(function) or hasattr(function, "expand"):
@@ -99,6 +100,10 @@ class PlainXComArg(XComArg):
         pick = xcoms.nth if self.operator.is_mapped else xcoms.item
         return pick(self.operator.task_id, self.key, index)
 
+    def length(self, context: Context) -> int:
+        source = self.operator
+        return int(context["ti"].xcoms.length(source.task_id, self.key, source.is_mapped))
+
     def resolve(self, context: Context) -> Any:
         source, ti = self.operator, context["ti"]
         beside = source.mapped_group and source.mapped_group is context["task"].mapped_group
@@ -146,6 +151,16 @@ class ConcatXComArg(XComArg):
     def width(self) -> Width:
         return CombinedWidth("sum", tuple(part.width() for part in self.parts))
 
+    def length(self, context: Context) -> int:
+        return sum(part.length(context) for part in self.parts)
+
+    def item(self, context: Context, index: int) -> Any:
+        for part in self.parts[:-1]:
+            if index < (length := part.length(context)):
+                return part.item(context, index)
+            index -= length
+        return self.parts[-1].item(context, index)
+
     def resolve(self, context: Context) -> Any:
         return [item for part in self.parts for item in part.items(context)]
 
@@ -159,10 +174,16 @@ class ZipXComArg(ConcatXComArg):
         widths = tuple(part.width() for part in self.parts)
         return CombinedWidth("min" if self.fillvalue is NOTSET else "max", widths)
 
+    def length(self, context: Context) -> int:
+        lengths = [part.length(context) for part in self.parts]
+        return min(lengths) if self.fillvalue is NOTSET else max(lengths)
+
     def item(self, context: Context, index: int) -> Any:
-        if self.fillvalue is NOTSET:
-            return tuple(part.item(context, index) for part in self.parts)
-        return super().item(context, index)
+        fills = self.fillvalue is not NOTSET
+        return tuple(
+            self.fillvalue if fills and index >= part.length(context) else part.item(context, index)
+            for part in self.parts
+        )
 
     def resolve(self, context: Context) -> Any:
         columns = [part.items(context) for part in self.parts]

@@ -40,6 +40,7 @@ class XComQuery(Record):
     key: str | None = None
     nth: int | None = None  # Find only this one of the matches, counting from 0.
     item: int | None = None  # A JSON list may come back as just this item, with no `length`.
+    only_length: bool = False  # Each value comes back as nothing but its `length`.
 
 
 class RunRequest(Record):

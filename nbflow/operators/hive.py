@@ -131,6 +131,7 @@ class HiveOperator(BaseOperator):
     )  # fmt: skip
     template_ext = (".hql", ".sql")
     sql_fields = ("hql", "hiveconfs")
+    escapes_with_backslash = True
 
     def __init__(
         self,

@@ -73,6 +73,8 @@ class StoreServices:
     def pull_xcoms(self, query: XComQuery) -> list[XComRecord]:
         with self.database.read() as db:
             found = xcoms.find(db, query)
+        if query.only_length:
+            return [replace(each, value=StoredValue(length=each.value.length)) for each in found]
         if (index := query.item) is None:
             return found
         project = self.database.project

@@ -83,10 +83,11 @@ class Attempt:
     def _prepare(self) -> None:
         context = self._context
         os.environ.update(self.environment)
+        if isinstance(self._task, MappedOperator):
+            self._task = self._task.unmap(context)
+            context.set_task(self._task)
         if self._task.params:
             context["params"]  # Checks the run's values against the task's own params.
-        if isinstance(self._task, MappedOperator):
-            self._task = context["task"] = self._ti.task = self._task.unmap(context)
         task = self._task
         task.render_template_fields(context)
         fields = ((name, getattr(task, name)) for name in task.template_fields)

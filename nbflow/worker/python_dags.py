@@ -20,7 +20,6 @@ from nbflow.authoring.specs import dag_spec
 from nbflow.authoring.templates import precompile
 from nbflow.model.errors import InputError, LoadError, NbflowError
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
-from nbflow.model.states import Dialect
 from nbflow.worker.failures import describe_failure, line_in
 from nbflow.worker.reads import recording_reads
 
@@ -110,7 +109,7 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
         if folder not in sys.path:
             sys.path.append(folder)
     if loading.dialect is None:
-        loading.dialect = dialect_of(imported_names(source), project.settings.airflow_version)
+        loading.dialect = dialect_of(source, project.settings.airflow_version)
     # Not its own name, or `dags/email.py` would take the place of Python's `email`.
     module = ModuleType(f"nbflow_dag_{zlib.crc32(project.relative(Path(path)).encode()):08x}")
     module.__file__ = path
@@ -129,16 +128,9 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
 
 
 def _checked(spec: DagSpec, source: str) -> DagSpec:
-    names = imported_names(source)
-    warnings = spec.warnings
-    if spec.dialect is not Dialect.NBFLOW and names & {"nbflow.DAG", "nbflow.dag"}:
-        warnings += (
-            "The file also imports from airflow, so Airflow's defaults and dates apply. "
-            "For nbflow's, import everything from nbflow.",
-        )
-    imports = tuple(sorted({name.partition(".")[0] for name in names} - {""}))
+    imports = tuple(sorted({name.partition(".")[0] for name in imported_names(source)} - {""}))
     try:
-        plain = msgspec.to_builtins(replace(spec, imports=imports, warnings=warnings))
+        plain = msgspec.to_builtins(replace(spec, imports=imports))
         return msgspec.convert(plain, DagSpec)
     except (TypeError, msgspec.ValidationError) as error:
         raise InputError(f"An argument in {spec.dag_id!r} has the wrong type: {error}.") from None

@@ -9,7 +9,7 @@ import pytest
 
 import nbflow
 from nbflow import DAG, BashOperator, EmptyOperator, Label, TaskGroup, task, task_group
-from nbflow.authoring.dialects import dialect_of, imported_names
+from nbflow.authoring.dialects import dialect_of
 from nbflow.authoring.specs import dag_spec
 from nbflow.model.spec import CombinedWidth, FixedWidth, XComWidth
 from nbflow.model.states import Dialect
@@ -85,10 +85,14 @@ def test_a_dag_survives_pickling(project):
         ("try:\n    from airflow.providers import standard", None, Dialect.AIRFLOW_3),
         ('"""\nfrom airflow.sdk import DAG\n"""\nimport airflow', None, Dialect.AIRFLOW_2),
         ("import helper", None, None),
+        ("from nbflow import DAG\nfrom airflow.sdk import task", 2, Dialect.NBFLOW),
+        ("import nbflow, airflow.operators.bash\n@nbflow.dag\ndef f(): ...", None, Dialect.NBFLOW),
+        ("from nbflow import *\nfrom airflow.models import DAG", None, Dialect.AIRFLOW_2),
+        ("from nbflow import NotebookGroup\nfrom airflow.sdk import dag", None, Dialect.AIRFLOW_3),
     ],
 )
 def test_a_files_dialect(source, version, dialect):
-    assert dialect_of(imported_names(source), version) is dialect
+    assert dialect_of(source, version) is dialect
 
 
 def test_every_public_name_exists_and_none_is_imported_unasked():

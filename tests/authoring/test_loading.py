@@ -26,6 +26,7 @@ BROKEN = {
     "zone": (OWN + "DAG('d', timezone='Mars/Base')", 2, "Mars/Base"),
     "argument": (OWN + "EmptyOperator(task_id='a', retrys=1)", 2, "Did you mean 'retries'"),
     "unsupported": (OWN + "EmptyOperator(task_id='a', run_as_user='x')", 2, "run_as_user"),
+    "executor": (OWN + "EmptyOperator(task_id='a', executor='CeleryExecutor')", 2, "executor"),
     "rule": (OWN + "EmptyOperator(task_id='a', trigger_rule='any')", 2, "all_success"),
     "param": (OWN + "d = DAG('d', params={'n': Param('x', type='integer')})", 2, "param 'n'"),
     "no_start": ("from airflow import DAG\nDAG('d', schedule='@daily')", 2, "start_date"),
@@ -36,6 +37,15 @@ GOOD = {
     "three": "from airflow import (\n  sdk,\n)\nd = sdk.DAG('d', schedule='@daily')",
     "saved_on_windows": "\ufefffrom nbflow import DAG\r\nd = DAG('d', description='é')\r\n",
     "factory_made": "import helper\nd = helper.make()",
+    "own_with_operators": "from nbflow import DAG\n"
+    "from airflow.operators.empty import EmptyOperator\n"
+    "with DAG('d'):\n EmptyOperator(task_id='a')",
+    "own_from_helper": "import own_helper, airflow.operators.bash\nd = own_helper.make()",
+    "theirs_from_helper": "import helper\nfrom nbflow import NotebookGroup\nd = helper.make()",
+    "changes_nothing": OWN
+    + "import os, pwd\nwith DAG('d', default_args={'run_as_user': pwd.getpwuid(os.geteuid())[0]}):\n"
+    + " EmptyOperator(task_id='a', executor='LocalExecutor', queue=None,"
+    + " ignore_first_depends_on_past=False)",
     "assets": OWN + "d = DAG('d', schedule=Asset('a') & (Asset('b') | Dataset('c')))",
     "warned": OWN + "d = DAG('d', start_date=datetime.now(), default_args={'retrys': 1})",
     "lambdas": OWN
@@ -71,6 +81,7 @@ def loaded(tmp_path_factory):
     sources = {name: case[0] for name, case in BROKEN.items()} | GOOD | {"again": GOOD["lambdas"]}
     paths = [write(project.dags / f"{name}.py", source) for name, source in sources.items()]
     write(project.dags / "helper.py", HELPER)
+    write(project.dags / "own_helper.py", "from nbflow import DAG\nmake = lambda: DAG('d')")
     write(project.dags / "name.txt", "made")
     with Foreground(project) as foreground:
         return dict(zip(sources, foreground.load(paths), strict=True))
@@ -90,6 +101,10 @@ def test_an_error_names_its_line_and_shows_none_of_our_code(name, loaded):
     [
         ("own", Dialect.NBFLOW, Cron(("0 8 * * *",)), Dating.TICK, False),
         ("saved_on_windows", Dialect.NBFLOW, None, Dating.TICK, False),
+        ("own_with_operators", Dialect.NBFLOW, None, Dating.TICK, False),
+        ("own_from_helper", Dialect.NBFLOW, None, Dating.TICK, False),
+        ("changes_nothing", Dialect.NBFLOW, None, Dating.TICK, False),
+        ("theirs_from_helper", Dialect.AIRFLOW_3, None, Dating.TRIGGER, False),
         ("two", Dialect.AIRFLOW_2, Every(86400), Dating.INTERVAL, True),
         ("three", Dialect.AIRFLOW_3, Cron(("0 0 * * *",)), Dating.TRIGGER, False),
         ("factory_made", Dialect.AIRFLOW_3, None, Dating.TRIGGER, False),

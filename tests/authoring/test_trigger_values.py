@@ -1,5 +1,6 @@
 """Values given at trigger time stay text, as a real shell and a real database read them."""
 
+import ast
 import sqlite3
 import subprocess
 
@@ -18,20 +19,37 @@ class Code(BaseOperator):
     template_fields = ("command", "statement", "plain")
     shell_fields, sql_fields = ("command",), ("statement",)
 
-    def __init__(self, command=None, statement=None, plain=None, **kwargs):
+    def __init__(self, command=None, statement=None, plain=None, conn_id=None, **kwargs):
         super().__init__(**kwargs)
+        self.conn_id = conn_id
         self.command, self.statement, self.plain = command, statement, plain
 
 
-def prepared(value, run_id="manual", **fields):
-    with DAG("d", params={"x": "default", "own": Param("a | tr a b")}) as dag:
-        task = Code(task_id="t", **fields)
+class HiveCode(Code):
+    escapes_with_backslash = True
+
+
+class WrittenForAirflow(Code):
+    shell_fields = sql_fields = ()
+    template_fields_renderers = {"command": "bash", "statement": "sql"}
+
+
+def prepared(value, run_id="manual", kind=Code, **fields):
+    macros = {"built": lambda: f"in/{value}"}
+    with DAG(
+        "d", params={"x": "default", "own": Param("a | tr a b")}, user_defined_macros=macros
+    ) as dag:
+        task = kind(task_id="t", **fields)
+    context = context_of(task, dag, value, run_id)
+    task.render_template_fields(context)
+    return task, context
+
+
+def context_of(task, dag, value, run_id):
     run = RunRecord(
         1, "d", run_id, "", RunType.MANUAL, RunState.RUNNING, utcnow(), utcnow(), conf={"x": value}
     )
-    context = build_context(dag_spec(dag, "d.py"), run, TaskRecord(1, "t"), dag)
-    task.render_template_fields(context)
-    return task, context
+    return build_context(dag_spec(dag, "d.py"), run, TaskRecord(1, task.task_id), dag)
 
 
 def bash(command):
@@ -56,6 +74,8 @@ PASSED = [
     "echo \"{{ dag_run.conf.get('x') }}\"",
     "echo {{ params.x | quote }}",
     "echo {{ params.x | upper | lower }}",
+    "echo {{ [params.x] | map('quote') | join(' ') }}",
+    "{% macro say(v) %}echo '{{ v }}'{% endmacro %}{{ say(params.x) }}",
     "{% set y = params.x[:99] ~ '' %}echo {{ y | lower }}",
     "{% for v in dag_run.conf.values() %}echo {{ v | lower }}{% endfor %}",
     "V={{ params.x }} bash -c 'echo \"$V\"'",
@@ -85,6 +105,11 @@ PASSED_OR_REFUSED = [
     "echo {{ dag_run.conf }}",
     "echo {{ params.x | reverse | reverse }}",
     "{% macro m(v) %}{{ v }}{% endmacro %}echo {{ m(params.x) }}",
+    "echo {{ built() }} {{ built() | upper | lower }} {{ built()[:-1] }}",
+    "eval {{ params.x }}",
+    "timeout 5 {{ params.x }}",
+    "bash -c 'cd . && {{ params.x }} '",
+    "bash -c 'V={{ params.x }} true'",
     "{% filter lower %}echo {{ params.x }}{% endfilter %}",
 ]
 
@@ -163,3 +188,63 @@ def test_sql_outside_a_string_is_refused(value, project):
 @pytest.mark.parametrize("value", ["2", "1, 2", "'a', 2", "2.0"])
 def test_numbers_and_lists_go_into_sql(value, project):
     assert select(value, "SELECT 1 WHERE 2 IN ({{ params.x }})").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "template"),
+    [
+        (["a", "O'Brien"], """{{ params.x | join("', '") }}"""),
+        (["a", "O'Brien"], """{{ "','".join(params.x) }}"""),
+        ("a,O'Brien", """{{ params.x | replace(",", "','") }}"""),
+    ],
+)
+def test_the_quotes_that_an_author_puts_between_values_stay_quotes(value, template, project):
+    assert select(value, f"SELECT '{template}'").fetchall() == [("a", "O'Brien")]
+    whole = """SELECT {{ "'" ~ params.x | join("','") ~ "'" }}"""
+    assert select(["a", "b"], whole).fetchall() == [("a", "b")]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"statement": "# it's MySQL\nSELECT {{ params.x }} # that's all"},
+        {"statement": "DO $$ BEGIN DELETE FROM t WHERE id = {{ params.x }}; END $$"},
+        {"statement": r"SELECT 'it\'s', {{ params.x }}, 'a'"},
+        {"statement": "SELECT {{ params.x }}", "kind": WrittenForAirflow},
+        {"statement": "SELECT {{ params.x }}", "kind": HiveCode},
+        {"command": 'psql -c "DELETE FROM t WHERE id = {{ params.x }}"'},
+    ],
+)
+def test_words_are_refused_wherever_they_would_be_sql(fields, project):
+    assert prepared("12", **fields)
+    with pytest.raises(UnsafeValue):
+        prepared("1 OR 1=1", **fields)
+
+
+@pytest.mark.parametrize("fields", [{"kind": HiveCode}, {"conn_id": "{{ 'lake' }}"}])
+def test_hive_and_bigquery_strings_are_escaped_with_backslashes(fields, project, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_LAKE", "hiveserver2://127.0.0.1")
+    template = r"""SELECT 'it\'s', '{{ params.x }}', "{{ params.x }}", '''{{ params.x }}'''"""
+    for value in ("O'Brien", "'", "\\", 'a";\nb', "\\' OR 1=1 --"):
+        statement = prepared(value, statement=template, **fields)[0].statement
+        # Python reads these three kinds of string as BigQuery does.
+        assert ast.literal_eval(statement.removeprefix("SELECT ")) == ("it's", value, value, value)
+
+
+def test_a_pattern_matches_files_as_in_airflow(project):
+    (project.root / "a.csv").touch()
+    assert bash(prepared("*.csv", command="echo {{ params.x }}")[0].command) == "a.csv"
+
+
+def test_one_value_does_not_hide_another_in_a_built_command(project):
+    task, context = prepared(["-n a", "a; touch pwned"])
+    bash(task.render_template("echo -n a; touch pwned", dict(context), language="shell"))
+    assert not (project.root / "pwned").exists()
+
+
+def test_an_included_file_is_watched_too(project):
+    (project.root / "part.sh").write_text("echo {{ run_id | lower }}")
+    with DAG("d", template_searchpath=str(project.root)) as dag:
+        task = Code(task_id="t", command="{% include 'part.sh' %}")
+    task.render_template_fields(context_of(task, dag, "", "X; TOUCH PWNED"))
+    assert bash(task.command) == "x; touch pwned"

@@ -23,6 +23,8 @@ _CONNECTION_FIELDS = ("gcp_conn_id", "project_id", "impersonation_chain")
 class BigQueryTask(BaseOperator):
     """What every BigQuery task takes, to say how to connect."""
 
+    escapes_with_backslash = True
+
     def __init__(
         self,
         *,
