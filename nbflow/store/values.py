@@ -111,7 +111,9 @@ def item(stored: StoredValue, index: int, project: Project) -> StoredValue:
     if stored.length is None or (stored.file and not stored.file.endswith(".json")):
         return stored
     try:
-        items = _split(project.state / stored.file if stored.file else stored.json or "")
+        items = _split(
+            fetched(project, project.state / stored.file) if stored.file else stored.json or ""
+        )
         return StoredValue(bytes(items[index]).decode())
     except (OSError, IndexError, msgspec.DecodeError):
         return stored

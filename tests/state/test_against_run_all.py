@@ -7,7 +7,8 @@ from nbflow.model.states import TaskState
 from tests.state.random_notebooks import random_notebook
 from tests.support.shells import Run, Stopped, new_shell, planned, run_cells
 
-SEEDS = range(int(os.environ.get("RUN_ALL_SEEDS", 25)))
+# 81 moves a shared list in two branches at once, and 178 shares a bound method.
+SEEDS = [81, 178, *range(int(os.environ.get("RUN_ALL_SEEDS", 25)))]
 
 
 def run_all(outline):

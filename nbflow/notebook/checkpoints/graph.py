@@ -31,7 +31,7 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _IMMUTABLE = (
     *ATOMS, tuple, frozenset, range, slice, pickle.PickleBuffer, PurePath, re.Pattern, enum.Enum,
     datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo, decimal.Decimal,
-    types.ModuleType, types.CodeType, types.MethodType, types.BuiltinFunctionType,
+    types.ModuleType, types.CodeType, types.BuiltinFunctionType,
     types.MappingProxyType, types.GenericAlias, types.UnionType, types.EllipsisType,
 )  # fmt: skip
 _MANY = 500  # Items, above which a container of atoms is pickled in one go.

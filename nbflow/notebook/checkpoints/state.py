@@ -58,6 +58,8 @@ def join(checkpoints: Iterable[Checkpoint], order: Order) -> State:
     state = State()
     retired: dict[str, list[tuple[str, str]]] = {}
     for checkpoint in checkpoints:
+        for key, winner, name in _displaced(state, checkpoint, order):
+            retired.setdefault(key, []).append((winner, name))
         state.apply(checkpoint)
         for key, name in checkpoint.retired.items():
             retired.setdefault(key, []).append((checkpoint.task_id, name))
@@ -72,6 +74,20 @@ def join(checkpoints: Iterable[Checkpoint], order: Order) -> State:
                         how = f"one put in {name!r} what the other changed in"
                         state.clashes[name] = clash(shared, above, below, how)
     return state
+
+
+def _displaced(
+    state: State, checkpoint: Checkpoint, order: Order
+) -> Iterator[tuple[str, str, str]]:
+    """Where two branches wrote one variable anew: the chunk that loses, who wins, and the name."""
+    for name, new in checkpoint.altered.items():
+        old = state.variables.get(name)
+        if old and old.binding == new.binding and old.key and new.key:
+            rival = state.chunks[old.key][0]
+            if order.side_by_side(rival, checkpoint.task_id):
+                yield (
+                    (new.key, rival, name) if new.replaces else (old.key, checkpoint.task_id, name)
+                )
 
 
 def clash(name: str, above: str, below: str, how: str) -> str:
