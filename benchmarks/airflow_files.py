@@ -50,7 +50,7 @@ MAPPINGS = {
     "a mapped task": (2, "same.expand(x=same.expand(x=numbers({n})))"),
 }
 SENSORS = (
-    '[FileSensor(task_id=f"s{{i}}", filepath="absent", poke_interval=3600) for i in range({n})]'
+    '[FileSensor(task_id=f"s{{i}}", filepath="no", poke_interval=3600) for i in range({n})]'
 )
 BAG = "from airflow.models import DagBag; assert DagBag('dags').size() == {n}"
 

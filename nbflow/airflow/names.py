@@ -63,6 +63,7 @@ _AUTHORING = (
     core("utils.context sdk.definitions.context", "authoring.context", "Context"),
     core("sdk.definitions.context", "authoring.context", "get_current_context"),
     core("models.taskinstance sdk.types", "authoring.instances", "TaskInstance"),
+    core("models.taskinstance models.taskinstancekey", "authoring.instances", "TaskInstanceKey"),
     core("models.dagrun", "authoring.instances", "DagRun"),
     core(
         "sdk.types sdk.execution_time.task_runner",

@@ -158,9 +158,7 @@ def _neighbour(context: Context, following: bool) -> Any:
         return run.logical_date
     if following:
         return run.data_interval_end
-    from nbflow.authoring.timetables import previous_date
-
-    return to_pendulum(previous_date(context["dag"], run.logical_date))
+    return context["dag"].previous_schedule(run.logical_date)
 
 
 def _key_text(context: Context) -> str:

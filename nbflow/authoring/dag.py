@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, tzinfo
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from nbflow.authoring import scope
+from nbflow.authoring import bridge, scope
 from nbflow.authoring.airflow_defaults import configured_defaults
 from nbflow.authoring.arguments import (
     accepted_arguments,
@@ -17,6 +18,7 @@ from nbflow.authoring.arguments import (
     checked_id,
     refuse_unknown,
 )
+from nbflow.authoring.dag_history import DagHistory
 from nbflow.authoring.dates import to_pendulum, to_timedelta, to_zone
 from nbflow.authoring.dialects import RULES, Rules
 from nbflow.authoring.exceptions import (
@@ -36,7 +38,6 @@ from nbflow.model.limits import TASKS_PER_DAG
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-    from nbflow.authoring.instances import DagRun
     from nbflow.authoring.operator import BaseOperator, Callbacks
 
 _COSMETIC = (
@@ -53,7 +54,7 @@ _NOT_APPLIED = {
 }
 
 
-class DAG:
+class DAG(DagHistory):
     """Use it as `with DAG(...):`, or pass it to each task as `dag=`."""
 
     is_scratch = False  # A copy, in which one index of a mapped task is built.
@@ -195,6 +196,23 @@ class DAG:
         return str(Path(self.fileloc).parent)
 
     @property
+    def relative_fileloc(self) -> Path:
+        path, folder = Path(self.fileloc), bridge.project().dags
+        return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+    @property
+    def log(self) -> logging.Logger:
+        return logging.getLogger("airflow.task")
+
+    @property
+    def is_subdag(self) -> bool:
+        return self.parent_dag is not None
+
+    @property
+    def concurrency(self) -> int:
+        return self.max_active_tasks
+
+    @property
     def tasks(self) -> list[BaseOperator]:
         return list(self.task_dict.values())
 
@@ -292,17 +310,6 @@ class DAG:
 
     def get_template_env(self) -> Environment:
         return self.templating.environment(self.render_template_as_native_obj)
-
-    def get_dagrun(self, execution_date: Any = None, run_id: str | None = None) -> DagRun | None:
-        from nbflow.authoring.instances import DagRun
-
-        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
-
-    def get_last_dagrun(self, include_externally_triggered: bool = False) -> DagRun | None:
-        from nbflow.authoring.instances import DagRun
-
-        external = None if include_externally_triggered else False
-        return next(reversed(DagRun.find(self.dag_id, external_trigger=external)), None)
 
     def test(self, *args: Any, **options: Any) -> Any:
         """Runs the DAG once, to its end, and returns the run."""

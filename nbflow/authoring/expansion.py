@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from nbflow.authoring.templates import LiteralValue, Resolvable
+from nbflow.authoring.templates import LiteralValue, Resolvable, resolve_outputs
 from nbflow.authoring.xcom_arg import XComArg, as_items, sources_in
 from nbflow.model.spec import CombinedWidth, FixedWidth, Width
 
@@ -80,14 +80,14 @@ class Rows(Expansion):
 
 
 class MappedArgument(Resolvable):
-    """An argument of a mapped group, as the tasks within it are given it."""
+    """An argument of a mapped group, as the tasks within it are given it: never rendered."""
 
     def __init__(self, expansion: Expansion, name: str, default: Any = None) -> None:
         self.expansion, self.name, self.default = expansion, name, default
 
     def resolve(self, context: Context) -> Any:
         value = self.expansion.arguments(context).get(self.name, self.default)
-        return context["task"].render_template(value, context)
+        return resolve_outputs(value, context)
 
 
 def _checked(name: str, column: Any) -> Any:

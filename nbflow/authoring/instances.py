@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbflow.authoring import bridge
 from nbflow.authoring.arguments import as_list
@@ -116,8 +116,25 @@ class DagRun:
         return next((TaskInstance(self, t) for t in tasks if t.map_index == map_index), None)
 
 
+class TaskInstanceKey(NamedTuple):
+    dag_id: str
+    task_id: str
+    run_id: str
+    try_number: int = 1
+    map_index: int = UNMAPPED
+
+
+def _of_task(name: str) -> property:
+    return property(lambda instance: getattr(instance.task, name, None))
+
+
 class TaskInstance:
     start_date, end_date = _Date("started_at"), _Date("ended_at")
+    queued_dttm = _Date("started_at")  # The wait for a slot comes before the attempt.
+    operator, operator_name = _of_task("task_type"), _of_task("operator_name")
+    queue, pool_slots = _of_task("queue"), _of_task("pool_slots")
+    priority_weight, executor_config = _of_task("priority_weight"), _of_task("executor_config")
+    task_display_name = _of_task("task_display_name")
     test_mode = False
     is_supervised = False  # It can be rescheduled or deferred, unlike one made by hand.
     on_idle: Callable[[], None] | None = None
@@ -151,12 +168,21 @@ class TaskInstance:
         return int(getattr(self.task, "retries", 0)) + self.record.tries_before_clear
 
     @property
-    def operator(self) -> str | None:
-        return getattr(self.task, "task_type", None)
+    def next_try_number(self) -> int:
+        return self.try_number + 1
 
     @property
-    def key(self) -> tuple[str, str, str, int, int]:
-        return self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index
+    def prev_attempted_tries(self) -> int:
+        return self.try_number
+
+    def is_eligible_to_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+    @property
+    def key(self) -> TaskInstanceKey:
+        return TaskInstanceKey(
+            self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index
+        )
 
     @property
     def duration(self) -> float | None:
@@ -182,6 +208,8 @@ class TaskInstance:
         from pathlib import Path
 
         return Path(self.log_filepath).as_uri()
+
+    mark_success_url = log_url  # Alerts quote it, and would be lost without it.
 
     def get_dagrun(self, session: object = None) -> DagRun:
         return self.dag_run
@@ -216,7 +244,9 @@ class TaskInstance:
         if self.on_idle:
             self.on_idle()
 
-    def xcom_push(self, key: str, value: Any, execution_date: object = None) -> None:
+    def xcom_push(
+        self, key: str, value: Any, execution_date: object = None, session: object = None
+    ) -> None:
         self.xcoms.push(key, value)
 
     def clear_xcom_data(self) -> None:
@@ -228,6 +258,7 @@ class TaskInstance:
         dag_id: str | None = None,
         key: str | None = RETURN_KEY,
         include_prior_dates: bool = False,
+        session: object = None,
         *,
         map_indexes: int | Iterable[int] | None = None,
         default: Any = None,

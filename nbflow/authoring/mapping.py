@@ -84,6 +84,12 @@ class MappedOperator(BaseOperator):
     def task_type(self) -> str:
         return self.operator_class.__name__
 
+    def __getattr__(self, name: str) -> Any:
+        """What was given to `partial`, as it would be on the operator."""
+        if name not in vars(self).get("partial_kwargs", ()):
+            raise AttributeError(f"A mapped task has no attribute {name!r}.")
+        return self.partial_kwargs[name]
+
     def resolve_template_files(self) -> None:
         """Each index reads its own."""
 

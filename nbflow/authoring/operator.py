@@ -93,6 +93,7 @@ class BaseOperator(Node, metaclass=OperatorType):
     opens_block = False  # It is a setup or teardown that a `with` block was opened on.
     start_from_trigger = False  # It begins by deferring, as `start_trigger_args` says.
     start_trigger_args: StartTriggerArgs | None = None
+    _has_read_templates = False
     doc = doc_md = doc_rst = doc_json = doc_yaml = ""
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -227,9 +228,10 @@ class BaseOperator(Node, metaclass=OperatorType):
         """Called once template files are read into their fields, and before those are rendered."""
 
     def resolve_template_files(self) -> None:
-        if self.template_ext:
+        if not self._has_read_templates:
+            self._has_read_templates = True
             read_template_files(self)
-        self.prepare_template()
+            self.prepare_template()
 
     def on_kill(self) -> None:
         """Called on a timeout or a cancel, to stop whatever `execute` started elsewhere."""

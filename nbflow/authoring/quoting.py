@@ -27,7 +27,7 @@ _SHELL_PART = re.compile(r"""\\[\s\S]|'[^']*'|"(?:\\[\s\S]|[^"\\])*"|[\s\S]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 _BEFORE_COMMAND = re.compile(
     r"if|then|elif|else|while|until|do|!|time|exec|eval|env|sudo|nohup|command|\\\n"
-    r"|builtin|nice|timeout|\d+[smhd]?|\d*[<>]+\S+"
+    r"|builtin|nice|timeout|\d+[smhd]?|\d*[<>]+[^\s<>]\S*"
 )
 # Text that the shell, or a shell that it starts, reads a second time or as arithmetic.
 _READS_AGAIN = re.compile(
@@ -126,9 +126,8 @@ def _check_inner_code(value: str, part: str, holes_before: int, command: list[st
     if any(map(_SQL_CLIENT.fullmatch, command)) and " " in part:
         is_text = _is_sql_text(value, before[1:])
     elif any(map(_SHELL_NAME.fullmatch, command)) and command[-1].endswith("c"):
-        names_program = _COMMAND_START.search(before) and not part[len(before) + 1 :].startswith(
-            "/"
-        )
+        is_folder = part[len(before) + 1 :].startswith("/") and " " not in value
+        names_program = _COMMAND_START.search(before) and not is_folder
         is_text = not value or not (names_program or (" " in value and before.endswith("=")))
     else:
         is_text = True

@@ -89,8 +89,11 @@ def dialect_of_new_dag() -> Dialect:
 
 
 def _source(frame: FrameType) -> str:
-    cells = frame.f_globals.get("_ih")  # A kernel's imports may be in any cell so far.
-    return "\n".join(cells) if cells else "".join(linecache.getlines(frame.f_code.co_filename))
+    if not (cells := frame.f_globals.get("_ih")):
+        return "".join(linecache.getlines(frame.f_code.co_filename))
+    # A kernel's imports may be in any cell, but a later import of `DAG` replaces an earlier one.
+    makers = [at for at, cell in enumerate(cells) if "flow" in cell and dag_package(cell)]
+    return "\n".join(cell for at, cell in enumerate(cells) if at not in makers[:-1])
 
 
 def _dialect(frame: FrameType) -> Dialect | None:

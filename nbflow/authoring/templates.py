@@ -213,22 +213,33 @@ def _file_template(environment: Environment, name: str) -> Template:
         ) from None
 
 
+class _OutputResolver(Renderer):
+    def _render_text(self, text: str, language: Language | None) -> Any:
+        return text
+
+
+def resolve_outputs(value: Any, context: Context) -> Any:
+    """Fills in the outputs within `value`, and leaves its text as it is."""
+    return _OutputResolver(context).render(value)
+
+
 def read_template_files(task: BaseOperator) -> None:
     """Puts each template file's text, unrendered, in place of its name."""
-    environment = task.get_template_env()
 
     def read(value: Any) -> Any:
         if type(value) is list:
             return list(map(read, value))
         if isinstance(value, str) and value.endswith(tuple(task.template_ext)):
             with suppress(OSError):  # Rendering will say which file is missing.
+                environment = task.get_template_env()
                 assert environment.loader is not None
                 return environment.loader.get_source(environment, value)[0]
         return value
 
     for name in task.template_fields:
-        if name not in getattr(task, "rendered_already", ()) and name in vars(task):
-            setattr(task, name, read(getattr(task, name)))
+        value = vars(task).get(name)
+        if name not in getattr(task, "rendered_already", ()) and isinstance(value, str | list):
+            setattr(task, name, read(value))
 
 
 def render_value(value: Any, context: Context, native: bool = False) -> Any:

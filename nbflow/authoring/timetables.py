@@ -16,6 +16,7 @@ from nbflow.model.errors import InputError
 from nbflow.model.schedule import Continuous, Cron, Dating, Every, Listed, Once, RunDates, Schedule
 from nbflow.model.services import RunQuery
 from nbflow.model.states import Dialect, RunType
+from nbflow.model.timetables.series import series_of
 
 if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
@@ -75,7 +76,7 @@ class Timetable:
         return DataInterval.exact(run_after)
 
     def manual_interval(self, date: datetime) -> DataInterval | None:
-        """A manual run's interval, if it takes the user's code to say. That never runs elsewhere."""
+        """A manual run's interval, if only the user's own code can tell it."""
         if type(self).__module__ == __name__:
             return None
         return self.infer_manual_data_interval(run_after=date)
@@ -294,10 +295,10 @@ def _earliest_task_start(dag: DAG) -> datetime | None:
     return min(starts, default=None)
 
 
-def previous_date(dag: DAG, logical_date: datetime) -> datetime | None:
-    """The logical date of the scheduled run before the one dated `logical_date`."""
-    schedule = schedule_of(dag)
+def tick_beside(dag: DAG, moment: datetime, following: bool) -> datetime | None:
+    """The schedule's first tick after `moment`, or its last before it."""
+    schedule, date = schedule_of(dag), to_utc(moment)
     if not isinstance(schedule.ticks, Cron | Every):
         return None
-    date = to_utc(logical_date)
-    return timetables.manual_dates(schedule, dag.dialect, date, date).interval_start
+    series = series_of(schedule, date)
+    return series.after(date) if following else series.before(date)

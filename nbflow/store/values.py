@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from nbflow.system.files import replacing
 from nbflow.system.project import Project
 
 INLINE_CHARACTERS = 64_000
+DAG_MODULE_PREFIX = "nbflow_dag_"
 
 
 def save(value: Any, project: Project, run: int) -> StoredValue:
@@ -86,7 +88,14 @@ def load(stored: StoredValue, project: Project) -> Any:
             f"The stored value {stored.file} is {fate}. "
             "Clear the task that made it, to run it again."
         ) from None
-    return pickle.loads(parts[0], buffers=parts[1:])
+    while True:
+        try:
+            return pickle.loads(parts[0], buffers=parts[1:])
+        except ModuleNotFoundError as error:
+            if not (error.name or "").startswith(DAG_MODULE_PREFIX):
+                raise
+            # Its class is defined in a DAG file, which only a layer above this one can import.
+            import_module("nbflow.worker.python_dags").import_by_module_name(error.name)
 
 
 def folder_of(project: Project, run: int) -> Path:

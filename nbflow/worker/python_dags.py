@@ -5,6 +5,7 @@ import linecache
 import sys
 import tokenize
 import zlib
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ from nbflow.authoring.specs import dag_spec
 from nbflow.authoring.templates import precompile
 from nbflow.model.errors import InputError, LoadError, NbflowError
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.store.values import DAG_MODULE_PREFIX
 from nbflow.worker.failures import describe_failure, line_in
 from nbflow.worker.reads import recording_reads
 
@@ -55,6 +57,19 @@ def import_dags(path: str) -> list[DAG]:
     source = _read(path)
     airflow.check_imports(source)
     return _execute(scope.Loading(path, None), source)
+
+
+def import_by_module_name(name: str) -> None:
+    """For a stored value whose class is defined in a DAG file."""
+    project = bridge.project()
+    files = chain(project.dags.rglob("*.py"), project.root.glob("*.py"))
+    path = next((path for path in files if _module_name(path) == name), None)
+    if path is None:
+        raise NbflowError(
+            "This value's class was defined in a DAG file that has been moved or deleted. "
+            "Clear the task that made it, to run it again."
+        )
+    import_dags(str(path))
 
 
 def load_pinned(pinned: Any) -> None:
@@ -102,6 +117,11 @@ def _read(path: str) -> str:
         raise InputError("It isn't UTF-8 text. Save it as UTF-8.") from None
 
 
+def _module_name(path: Path) -> str:
+    """Not the file's own name, or `dags/email.py` would take the place of Python's `email`."""
+    return f"{DAG_MODULE_PREFIX}{zlib.crc32(bridge.project().relative(path).encode()):08x}"
+
+
 def _execute(loading: scope.Loading, source: str) -> list[DAG]:
     project, path = bridge.project(), loading.path
     airflow.install()
@@ -110,8 +130,7 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
             sys.path.append(folder)
     if loading.dialect is None:
         loading.dialect = dialect_of(source, project.settings.airflow_version)
-    # Not its own name, or `dags/email.py` would take the place of Python's `email`.
-    module = ModuleType(f"nbflow_dag_{zlib.crc32(project.relative(Path(path)).encode()):08x}")
+    module = ModuleType(_module_name(Path(path)))
     module.__file__ = path
     sys.modules[module.__name__] = module
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)

@@ -43,7 +43,8 @@ GOOD = {
     "own_from_helper": "import own_helper, airflow.operators.bash\nd = own_helper.make()",
     "theirs_from_helper": "import helper\nfrom nbflow import NotebookGroup\nd = helper.make()",
     "changes_nothing": OWN
-    + "import os, pwd\nwith DAG('d', default_args={'run_as_user': pwd.getpwuid(os.geteuid())[0]}):\n"
+    + "import os, pwd\nme = pwd.getpwuid(os.geteuid()).pw_name\n"
+    + "with DAG('d', default_args={'run_as_user': me}):\n"
     + " EmptyOperator(task_id='a', executor='LocalExecutor', queue=None,"
     + " ignore_first_depends_on_past=False)",
     "assets": OWN + "d = DAG('d', schedule=Asset('a') & (Asset('b') | Dataset('c')))",
