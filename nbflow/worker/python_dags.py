@@ -52,6 +52,14 @@ def load(path: str) -> LoadedFile:
     return LoadedFile(file, source, *found, tuple(read_files), tuple(sorted(loading.variables)))
 
 
+def rehearse_loading() -> None:
+    """Builds, once for all loaders, the tables, patterns and decoders that every file needs."""
+    source = "from airflow import DAG"
+    airflow.check_imports(source)
+    dialect_of(source, None)
+    _checked(DagSpec("", "", ""), source)
+
+
 def import_dags(path: str) -> list[DAG]:
     """The file's DAG objects. Its errors are raised."""
     source = _read(path)

@@ -28,7 +28,9 @@ from nbflow.worker.rehearsal import rehearse
 _NEEDED = (
     "graphlib",
     "pendulum",
+    "nbflow.airflow.aliases",
     "nbflow.authoring.decorators",
+    "nbflow.authoring.hooks",
     "nbflow.authoring.jinja",
     "nbflow.operators.bash",
     "nbflow.operators.empty",
@@ -50,6 +52,7 @@ def preload(_: object) -> None:
     )
     # Its handler for the exit only flushes, which `_wind_up` does far more cheaply.
     atexit.unregister(logging.shutdown)
+    python_dags.rehearse_loading()
     for _round in range(_REHEARSALS):
         rehearse()
 
