@@ -137,6 +137,35 @@ warnings.filterwarnings('error', 'boom'); logging.root.setLevel(11)
             warnings.warn("boom", stacklevel=1)
 
 
+def test_additions_to_libraries_come_back(project):
+    add = """
+%precision 2
+import pandas as pd
+pd.Series.hello = lambda self: k
+@pd.api.extensions.register_series_accessor('twice')
+class Twice:
+    def __init__(self, series): self.size = 2 * len(series)
+"""
+    use = "k = 5; s = pd.Series([1]); seen = s.hello(), s.twice.size"
+    run = Run(project, outline(a=add, b=use))
+    with numpy.printoptions():
+        run.kernel().do("a")
+        del pandas.Series.hello, pandas.Series.twice
+        kernel = run.kernel()
+        assert kernel.do("b")["seen"] == (5, 2)
+    del pandas.Series.hello, pandas.Series.twice
+    pandas.Series._accessors.discard("twice")
+    assert kernel.shell.display_formatter.format(1 / 3)[0]["text/plain"] == "0.33"
+
+
+def test_a_temporary_folder_that_ended_with_its_kernel_is_named(project):
+    setup = "import os, tempfile\nscratch = tempfile.TemporaryDirectory()\nwork = scratch.name"
+    run = Run(project, outline(setup, a="pass", b="found = os.path.exists(work)"))
+    run.kernel().do("a")["scratch"].cleanup()
+    with pytest.raises(Stopped, match="needs 'work', a temporary path"):
+        run.kernel().do("b")
+
+
 BIG = "import numpy as np, pandas as pd\ndf = pd.DataFrame(np.arange(400_000.0).reshape(-1, 2))"
 
 

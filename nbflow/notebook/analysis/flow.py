@@ -9,11 +9,13 @@ from pathlib import Path
 from nbflow.notebook.analysis import libraries
 from nbflow.notebook.analysis.names import Statement, Usage, read_statements
 from nbflow.notebook.analysis.outline import SETUP, Outline
+from nbflow.notebook.analysis.syntax import dotted
 
 
 @dataclass
 class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
+    registrations: list[str] = field(default_factory=list)  # Code that adds to a library.
 
     @property
     def assigns(self) -> set[str]:
@@ -27,6 +29,7 @@ class Flow:
 
     def __init__(self, outline: Outline) -> None:
         self.seeded: set[str] = set()  # The shared random generators that get a seed.
+        self.patches: set[str] = set()  # Attributes of libraries that are assigned, in full.
         self._imports: dict[str, str] = {}
         self._latent: defaultdict[str, list[Statement]] = defaultdict(list)
         self._aliases: defaultdict[str, set[str]] = defaultdict(set)
@@ -47,6 +50,7 @@ class Flow:
         self._follow_aliases(statement)
         self._use_process_state(now)
         self._pass_on_functions(statement, called)
+        self._note_additions(statement.node, effects)
         effects.add(now)
         effects.surely_binds |= now.surely_binds
         effects.statements.append(statement)
@@ -131,6 +135,21 @@ class Flow:
         if is_handle:
             self._changed_by_use |= now.surely_binds
             statement.aliases += combinations(now.surely_binds | used, 2)
+
+    def _note_additions(self, node: ast.stmt, effects: Effects) -> None:
+        match node:
+            case ast.Assign([ast.Attribute() as target]):
+                path = self._in_full(ast.unparse(target))
+                is_plain = all(part.isidentifier() for part in path.split("."))
+                if is_plain and not libraries.sets_process(path, is_call=False):
+                    self.patches.add(path)
+            case ast.Expr(ast.Call(function)) if libraries.registers(
+                self._in_full(dotted(function))
+            ):
+                effects.registrations.append(ast.unparse(node))
+            case ast.ClassDef(name, decorator_list=[decorator]):
+                if libraries.registers(self._in_full(dotted(decorator))):
+                    effects.registrations.append(f"{ast.unparse(decorator)}({name})")
 
     def _in_full(self, path: str) -> str:
         root, dot, rest = path.partition(".")

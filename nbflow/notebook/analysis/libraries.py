@@ -55,5 +55,10 @@ def sets_process(path: str, is_call: bool) -> bool:
     return bool(_SETS_PROCESS.match(path))
 
 
+def registers(call: str) -> bool:
+    """Whether it only adds methods to pandas, polars or xarray."""
+    return bool(re.fullmatch(r"tqdm.*\.pandas|\w.*\.register_\w+_(accessor|namespace)", call))
+
+
 def makes_handle(call: str) -> bool:
     return call.rpartition(".")[2] in _MAKES_HANDLE

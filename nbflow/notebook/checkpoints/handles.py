@@ -57,6 +57,11 @@ def is_output_file(value: Any) -> bool:
     return False
 
 
+def scratch_path(value: Any) -> str | None:
+    name = getattr(value, "name", None) if type(value).__module__ == "tempfile" else None
+    return name if isinstance(name, str) else None
+
+
 def progress(value: Any, depth: int = 3) -> Any:
     """Something that differs once an iterator or a file has moved on."""
     if isinstance(value, io.IOBase):

@@ -1,8 +1,10 @@
 """What a kernel does before and after each task."""
 
 import json
+import os
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +20,7 @@ from nbflow.notebook.checkpoints.conflicts import find_conflict
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.settings import reseed
-from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, title
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
 from nbflow.notebook.checkpoints.workspace import Workspace
@@ -63,6 +65,7 @@ class Keeper:
         imported = {path for e in effects for s in e.statements for path in s.imports.values()}
         self._tracker = Tracker(shell, self._shelf, not self._order.is_line(), reads)
         self._workspace = Workspace(shell, self._shelf, self._tracker, Belongings(shell, imported))
+        self._workspace.settings.patches = self._flow.patches
         self._ran: dict[str, TaskState] = {}
         self._identities: dict[str, int] = {}
         self._progress: dict[str, dict[str, Any]] = {}
@@ -153,10 +156,24 @@ class Keeper:
             if name in reads or ANYTHING in reads:
                 return Begun(problem=why)
         for name, variable in workspace.missing().items():
+            if path := self._points_into(variable.scratch, reads):
+                problem = (
+                    f"Task {task_id!r} needs {path!r}, a temporary path that ended with {name!r}. "
+                    f"{remedy(variable.task)}"
+                )
+                return Begun(problem=problem)
             is_read = name in reads
             if (is_read or ANYTHING in reads) and not workspace.remake(name) and is_read:
                 problem = f"Task {task_id!r} needs {name!r}. {workspace.why_missing(name)}"
                 return Begun(problem=problem, holder=variable.holder)
+        return None
+
+    def _points_into(self, scratch: str | None, names: set[str]) -> str | None:
+        if not scratch or os.path.exists(scratch):
+            return None
+        for name, value in self._tracker.variables().items():
+            if name in names and isinstance(value, str | PurePath) and scratch in str(value):
+                return name
         return None
 
     def _begin_live(self, task_id: str, states: States) -> Begun:

@@ -33,6 +33,7 @@ class Variable(Record):
     holder: str | None = None  # The kernel where it lives on.
     changed_by: str | None = None
     recipe: Recipe | None = None
+    scratch: str | None = None  # A temporary file or folder that ends with it.
 
 
 class Checkpoint(Record):
@@ -49,6 +50,7 @@ class Checkpoint(Record):
     settings: dict[str, bytes | None] = {}  # None puts back the default.
     modules: tuple[str, ...] = ()
     magics: tuple[tuple[str, str], ...] = ()
+    registrations: tuple[str, ...] = ()  # Code that added to a library, such as an accessor.
     follows: tuple[str, ...] = ()  # Tasks beside it that had run in its kernel.
     frame: str | None = None  # Where it failed.
     frame_locals: dict[str, Variable] = {}

@@ -2,9 +2,11 @@
 
 import copy
 import decimal
+import inspect
 import locale
 import logging
 import os
+import pkgutil
 import random
 import sys
 import warnings
@@ -41,12 +43,14 @@ class Settings:
 
     def __init__(self, belongings: Belongings) -> None:
         self._belongings = belongings
+        self.patches: set[str] = set()
         self.start, start_path = os.getcwd(), list(sys.path)
         self._groups = {
             "folder": _Group(self._folder, lambda _, to: os.chdir(Path(self.start, to))),
             "environ": _Group(_environment, _set_environment),
             "path": _Group(lambda: _path(start_path), _set_path),
             "module": _Group(self._module_data, self._set_module_data, defaults=dict),
+            "patch": _Group(self._patched, _patch, defaults=dict),
             **_LIBRARIES,
         }
         self._defaults = {
@@ -106,6 +110,16 @@ class Settings:
             }
         return {}
 
+    def _patched(self) -> dict[str, Any]:
+        found = {}
+        for path in self.patches:
+            package = path.partition(".")[0]
+            if package in sys.modules and package not in self._belongings.own():
+                with suppress(AttributeError, ImportError):
+                    owner, _, name = path.rpartition(".")
+                    found[path] = inspect.getattr_static(pkgutil.resolve_name(owner), name)
+        return found
+
     def _module_data(self) -> dict[str, Any]:
         """The globals of the user's own modules. They are not put into a file that was edited."""
         found = {}
@@ -143,6 +157,12 @@ def reseed(generator: str) -> None:
         random.seed()
     elif numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
+
+
+def _patch(path: str, value: Any) -> None:
+    owner, _, name = path.rpartition(".")
+    if value is not _UNSET:
+        setattr(pkgutil.resolve_name(owner), name, value)
 
 
 def _joined(head: Any, buffers: list[Any]) -> bytes:

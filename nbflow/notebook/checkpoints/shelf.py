@@ -32,7 +32,8 @@ def title(task_id: str) -> str:
 def remedy(task_id: str) -> str:
     if task_id == SETUP:
         return "Run the notebook from the start."
-    return f"Clear {task_id!r} to run again from there."
+    command = f"nbflow tasks clear DAG_ID -t '^{task_id}$' --downstream"
+    return f"Clear {task_id!r} to run again from there: `{command}`, then resume."
 
 
 def checkpoint_folder(project: Project, run: int) -> Path:

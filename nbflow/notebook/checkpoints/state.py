@@ -19,6 +19,7 @@ class State:
     settings: dict[str, bytes] = field(default_factory=dict)
     modules: dict[str, None] = field(default_factory=dict)
     magics: list[tuple[str, str]] = field(default_factory=list)
+    registrations: list[str] = field(default_factory=list)
     clashes: dict[str, str] = field(default_factory=dict)  # Why a variable can't be joined.
 
     def apply(self, checkpoint: Checkpoint) -> None:
@@ -44,6 +45,7 @@ class State:
                 self.settings[key] = value
         self.modules |= dict.fromkeys(checkpoint.modules)
         self.magics += checkpoint.magics
+        self.registrations += checkpoint.registrations
 
     def reached_from(self, key: str) -> set[str]:
         reached, waiting = {key}, [key]

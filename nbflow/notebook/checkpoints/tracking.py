@@ -151,7 +151,13 @@ class Tracker:
             walk.own(pickled.objects, known.addresses)
         else:
             why, changed_by = f"a {type(value).__name__}", task_id if old else None
-            known.variable = Variable(*origin, why=why, holder=self.kernel, changed_by=changed_by)
+            known.variable = Variable(
+                *origin,
+                why=why,
+                holder=self.kernel,
+                changed_by=changed_by,
+                scratch=handles.scratch_path(value),
+            )
         self.known[name] = known
         (changes.altered if old else changes.bound)[name] = known.variable
 

@@ -1,6 +1,7 @@
 """A shell's state, which can be saved as a checkpoint and moved to that of other checkpoints."""
 
 import traceback
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -62,6 +63,7 @@ class Workspace:
             magics=tuple(
                 (each.name, each.line) for each in magics if each.name in CONFIGURING_MAGICS
             ),
+            registrations=tuple(effects.registrations),
             frame=frame,
             frame_locals=stored,
         )
@@ -114,7 +116,7 @@ class Workspace:
             for name, variable in state.variables.items()
             if name in staying or self._bring_back(name, variable, loader)
         }
-        notes += self.settings.write(state.settings)
+        notes += self._register(state.registrations) + self.settings.write(state.settings)
         self.state = state
         self.tracker.adopt(present, loader.objects, Walk(self._belongings))
         self.note_settings()
@@ -159,8 +161,9 @@ class Workspace:
     def _set_up_process(self, state: State) -> list[str]:
         self.settings.write(state.settings, BEFORE_IMPORTS)
         failed = []
+        loaded = {("load_ext", name) for name in self._shell.extension_manager.loaded}
         for magic in state.magics:
-            if magic not in self._magics_run:
+            if magic not in self._magics_run and magic not in loaded:
                 self._magics_run.add(magic)
                 try:
                     self._shell.run_line_magic(*magic)
@@ -169,6 +172,16 @@ class Workspace:
         for module in state.modules:
             with suppress(Exception):  # It may be optional. A variable that needs it will say.
                 import_module(module)
+        return failed
+
+    def _register(self, registrations: list[str]) -> list[str]:
+        failed = []
+        for code in registrations:
+            try:
+                with warnings.catch_warnings(action="ignore"):  # This kernel may have it already.
+                    exec(code, self._namespace)
+            except Exception as error:
+                failed.append(f"{code} ({error})")
         return failed
 
     def _bring_back(self, name: str, variable: Variable, loader: Loader) -> bool:
