@@ -90,6 +90,15 @@ def measure(rows: list[Row], rounds: int, slow_rounds: int) -> Samples:
     return samples
 
 
+def figures(row: Row, peer: str, samples: Samples) -> list[float]:
+    workload = (peer == row.ours and row.our_workload) or row.workload
+    return [each[row.figure] for each in samples[peer, workload]]
+
+
+def ratio_of(row: Row, peer: str, samples: Samples) -> float:
+    return median(figures(row, peer, samples)) / max(median(figures(row, row.ours, samples)), 1e-4)
+
+
 def table(rows: list[Row], samples: Samples) -> str:
     def cell(values: list[float]) -> str:
         spread = f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else ""
@@ -97,15 +106,39 @@ def table(rows: list[Row], samples: Samples) -> str:
 
     lines = ["| Work | nbflow | Peer | Its figure | Ratio | Goal |", "|---|---|---|---|---|---|"]
     for row in rows:
-        ours = [each[row.figure] for each in samples[row.ours, row.our_workload or row.workload]]
-        start = f"{row.title} | {cell(ours)}"
+        start = f"{row.title} | {cell(figures(row, row.ours, samples))}"
         for peer, goal in row.goals.items():
-            theirs = [each[row.figure] for each in samples[peer, row.workload]]
-            ratio = median(theirs) / max(median(ours), 1e-4)
+            theirs, ratio = figures(row, peer, samples), ratio_of(row, peer, samples)
             verdict = f"{goal:g}x, {'met' if ratio >= goal else '**missed**'}" if goal else ""
             lines.append(f"| {start} | {peer} | {cell(theirs)} | {ratio:.1f}x | {verdict} |")
             start = " | "
     return "\n".join(lines)
+
+
+def draw(rows: list[Row], samples: Samples, path: Path) -> None:
+    """How many times better nbflow is than each peer that it has a goal against."""
+    from matplotlib.figure import Figure
+
+    bars = [
+        (f"{row.title}: {peer}", ratio_of(row, peer, samples), goal)
+        for row in reversed(rows)
+        for peer, goal in reversed(row.goals.items())
+        if goal
+    ]
+    labels, ratios, goals = zip(*bars, strict=True)
+    figure = Figure(figsize=(8, 0.26 * len(bars) + 1), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#1976d2" if ratio >= goal else "#ef8c00" for _, ratio, goal in bars]
+    drawn = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.scatter(goals, labels, marker="|", color="black", s=120, zorder=3)
+    axes.bar_label(drawn, [f"{ratio:.1f}x" for ratio in ratios], padding=4, fontsize=8)
+    axes.set(
+        xscale="log", xlabel="Times better than the peer. A tick marks the goal; orange misses it."
+    )
+    axes.margins(x=0.12, y=0.01)
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
@@ -116,7 +149,7 @@ def main() -> None:
         "--slow-rounds", type=int, default=1, help="for Airflow, Dagster and idling"
     )
     parser.add_argument("--without", action="append", default=[], metavar="PEER")
-    parser.add_argument("--output", type=Path, help="also write the table here")
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw the ratios")
     args = parser.parse_args()
     rows = [
         row._replace(
@@ -125,10 +158,10 @@ def main() -> None:
         for row in ROWS
         if row.workload in (args.workloads or peers.SIZES)
     ]
-    text = table(rows, measure(rows, args.rounds, args.slow_rounds))
-    print(text)
-    if args.output:
-        args.output.write_text(text + "\n")
+    samples = measure(rows, args.rounds, args.slow_rounds)
+    print(table(rows, samples))
+    if args.chart:
+        draw(rows, samples, args.chart)
 
 
 if __name__ == "__main__":
