@@ -1,5 +1,6 @@
 """Showing runs as they go: redrawn in place on a terminal, line by line in a pipe."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,7 +26,8 @@ _COLOURS = {"✓": "green", "✗": "red", "↯": "yellow", "↻": "yellow", "»"
 def progress(client: "Client", *, to_stderr: bool, with_logs: bool) -> Iterator[LineWatcher]:
     stream = sys.stderr if to_stderr else sys.stdout
     logs_from = client if with_logs else None
-    if not stream.isatty():
+    # A cell's `!nbflow` gets a terminal, but its output can't move the cursor.
+    if not stream.isatty() or "JPY_PARENT_PID" in os.environ:
         yield LineWatcher(partial(_to_pipe, to_stderr), logs_from)
         return
     from rich.console import Console

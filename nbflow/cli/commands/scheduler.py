@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 
 import click
 
@@ -73,6 +74,10 @@ def lab(arguments: tuple[str, ...]) -> None:
     """Open JupyterLab, with the scheduler running."""
     from nbflow.client.text import status_line
 
+    # Started by its path, as `make lab` does, `!nbflow` must still work in a cell and a terminal.
+    scripts, path = sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)
+    if scripts not in path.split(os.pathsep):
+        os.environ["PATH"] = os.pathsep.join((scripts, path))
     click.echo(status_line(client().scheduler.start()))
     client().close()
     os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", *arguments])
