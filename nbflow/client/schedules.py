@@ -1,9 +1,7 @@
 """Notebooks' schedules, each a `.dag.toml` file in dags/."""
 
 import builtins
-import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -26,12 +24,8 @@ from nbflow.scheduler import catalog, daemon
 from nbflow.scheduler.discovery import list_folder
 from nbflow.store import dags, secrets, signals
 from nbflow.store.database import Database
-from nbflow.system.files import replacing
 
 NEXT_RUNS = 3
-_NOTEBOOK_LINE = re.compile(
-    rb"""(?im)^((?:\xef\xbb\xbf)?[ \t]*notebook[ \t]*=[ \t]*)(".*?"|'.*?')"""
-)
 
 
 class Schedules:
@@ -110,10 +104,10 @@ class Schedules:
         """Points schedules at a notebook or folder that has moved. Returns the files changed."""
         before, after = (self._project.root / self._project.relative(Path(p)) for p in (old, new))
         changed = []
-        for path, named, _ in self._files():
+        for path, named, settings in self._files():
             if named.is_relative_to(before) and not named.exists():
                 moved = os.path.relpath(after / named.relative_to(before), path.parent.resolve())
-                _repoint(path, moved)
+                schedule_file.rewrite_schedule_file(path, settings | {"notebook": moved})
                 changed.append(self._project.relative(path))
         return changed
 
@@ -196,11 +190,3 @@ def _id_of(path: Path, settings: Mapping[str, Any]) -> str:
 
 def _taken(dag_id: str, holder: str) -> Conflict:
     return Conflict(f"The id {dag_id!r} is taken by {holder}. Choose another, with --dag.")
-
-
-def _repoint(path: Path, notebook: str) -> None:
-    """Changes just that line, so that the author's comments stay."""
-    quoted = json.dumps(notebook, ensure_ascii=False).encode(errors="surrogateescape")
-    content = _NOTEBOOK_LINE.sub(lambda line: line[1] + quoted, path.read_bytes(), count=1)
-    with replacing(path) as file:
-        file.write(content)

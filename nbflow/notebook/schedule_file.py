@@ -64,8 +64,6 @@ def write_schedule_file(
     path: Path, notebook: Path, settings: Mapping[str, Any], project: Project
 ) -> None:
     """Checks `settings` against the notebook, then writes them whole. None leaves a key out."""
-    import tomli_w
-
     from nbflow.notebook.loading import load_scheduled
 
     named = project.relative(notebook)
@@ -74,12 +72,32 @@ def write_schedule_file(
     given = {key: value for key, value in tidy_keys(settings).items() if value not in (None, {})}
     given = {"notebook": named} | given | {"notebook": named}
     load_scheduled(path, given, project)
+    rewrite_schedule_file(path, given)
+
+
+def rewrite_schedule_file(path: Path, settings: Mapping[str, Any]) -> None:
+    """Changes only the values that differ, so that the author's comments and layout stay."""
+    import tomlkit
+
+    old = read_toml(path) if path.exists() else {}
+    document = tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else "")
+    spelling = {key_name(key): key for key in old}
     try:
-        text = tomli_w.dumps(given)
-    except TypeError:
+        _update(document, old, {spelling.get(key, key): each for key, each in settings.items()})
+    except (TypeError, ValueError):
         raise InputError(
             "A schedule file can't hold None, or other values that TOML lacks. Leave that "
             "parameter out to use the notebook's default."
         ) from None
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(tomlkit.dumps(document).encode(errors="surrogateescape"))
+
+
+def _update(table: Any, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    for key in old.keys() - new.keys():
+        del table[key]
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            _update(table[key], old[key], value)
+        elif key not in old or repr(old[key]) != repr(value):  # 1, 1.0 and True are equal.
+            table[key] = value

@@ -82,9 +82,9 @@ def test_another_notebooks_schedule_is_not_overwritten(client):
 
 def test_a_schedule_follows_a_rename_and_keeps_its_comments(client):
     path = write(Path("dags/sales.dag.toml"), "# Mine\nnotebook = '../books/sales.ipynb'  # Here\n")
-    Path("books").rename("año 1")
-    assert client.schedules.follow_rename("books", "año 1") == ["dags/sales.dag.toml"]
-    assert path.read_text("utf-8") == '# Mine\nnotebook = "../año 1/sales.ipynb"  # Here\n'
+    Path("books").rename("l'año 1")
+    assert client.schedules.follow_rename("books", "l'año 1") == ["dags/sales.dag.toml"]
+    assert path.read_text("utf-8") == '# Mine\nnotebook = "../l\'año 1/sales.ipynb"  # Here\n'
 
 
 def test_a_queued_run_can_run_with_the_scheduler_left_off(client):
@@ -95,3 +95,23 @@ def test_a_queued_run_can_run_with_the_scheduler_left_off(client):
     assert client.tasks.xcoms("sales", key="y")[0].value == 5
     assert not client.scheduler.status().enabled
     wait_for(lambda: is_gone(driver.pid))
+
+
+def test_scheduling_again_changes_only_what_differs(client):
+    mine = """\ufeff# Finance reads this at nine.
+notebook = '../books/sales.ipynb'
+Schedule = "0 0 2 1 *"  # Not before the export.
+timezone = "UTC"
+
+[params]
+# Rows to keep.
+n = 1  # For now.
+""".replace("\n", "\r\n")
+    path = Path("dags/sales.dag.toml")
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(mine.encode())
+    client.schedules.save("sales", YEARLY, params={"n": "2"}, settings={"retries": 3})
+    lines = path.read_text("utf-8").splitlines()
+    lines.remove("retries = 3")
+    assert lines == mine[1:].replace("0 0 2 1 *", YEARLY).replace("n = 1", "n = 2").splitlines()
+    assert written()["retries"] == 3
