@@ -47,6 +47,8 @@ class Job(Record, tag=True):
     states: dict[str, TaskState] = {}  # For a notebook's jobs: the state of each of its tasks.
     test_mode: bool = False
     inputs: tuple[XComRecord, ...] = ()  # Some XComs that it may read, to save asking for them.
+    states_stamp: str = ""  # Names this job's `states`, so that the next can build on them.
+    states_since: str = ""  # If set, `states` has only the changes since the job with this stamp.
 
 
 class Stop(Record, tag=True):

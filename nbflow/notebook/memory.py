@@ -49,21 +49,27 @@ class Checkpointed:
         self, kernel: Kernel, run: int, outline: Outline, name: str, enabled: bool
     ) -> None:
         self._kernel = kernel
+        self._told: States = {}
         shape = msgspec.to_builtins(outline)
         self.kernel_id: str = kernel.call(
             f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled
         )
 
     def needs_setup(self, states: States) -> bool:
-        return bool(self._kernel.call(f"{_KEEPER}:needs_setup", states=states))
+        return bool(self._kernel.call(f"{_KEEPER}:needs_setup", changed=self._untold(states)))
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
-        begun = self._kernel.call(f"{_KEEPER}:begin", task_id=task_id, states=states)
+        begun = self._kernel.call(f"{_KEEPER}:begin", task_id=task_id, changed=self._untold(states))
         return msgspec.convert(begun, Stock)
 
     def finish(self, task_id: str, state: TaskState) -> Stock:
         finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
         return msgspec.convert(finished, Stock)
+
+    def _untold(self, states: States) -> dict[str, TaskState]:
+        told, self._told = self._told, states
+        differing = () if states is told else states.items() ^ told.items()
+        return {task_id: states.get(task_id, TaskState.NONE) for task_id, _ in differing}
 
 
 class LiveOnly:

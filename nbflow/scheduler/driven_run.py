@@ -14,6 +14,7 @@ from nbflow.scheduler import saving
 from nbflow.scheduler.admission import WAITS_FOR_PAST
 from nbflow.scheduler.facts import StoreFacts
 from nbflow.scheduler.jobs import TASK_JOBS, Jobs, is_wanted
+from nbflow.scheduler.notebook_states import NotebookStates
 from nbflow.scheduler.rules import attempts, lateness
 from nbflow.scheduler.rules.graph import Graph
 from nbflow.scheduler.rules.queue import Lane
@@ -45,6 +46,7 @@ class DrivenRun:
         self.jobs = Jobs()
         self.alarm: datetime | None = None
         self.is_open = False  # In this turn.
+        self.draining = False
 
     def open(self, effects: Effects, now: datetime, revision: int | None = None) -> bool:
         """Joins this turn. Returns whether it had to read the run afresh.
@@ -126,6 +128,9 @@ class DrivenRun:
         """Why none of its tasks may start."""
         if self.jobs.stopping:
             return "Waits for an earlier attempt to stop"
+        if self.draining and self.dag.spec.kind != "notebook" and not self.jobs.is_poking:
+            # A kernel's state is worth finishing for, and a sensor may be waiting for this task.
+            return "The scheduler was stopped or restarted, so its running tasks must end first"
         if self.stored and self.dag.spec.kind == "notebook":
             for job in self.jobs.live.values():
                 if job.run.version != self.stored.version or job.kind is JobKind.CLOSE_NOTEBOOK:
@@ -174,6 +179,7 @@ class DrivenRun:
             self.dag, self.graph = self._facts.version(run.version)
             rows = {task.key: task for task in tasks.find(db, self.id)}
             self.rules = RunRules(run, self.graph, rows.values(), self._facts, now)
+            self._notebook_states = NotebookStates(self.rules.board, self._owner)
         for key, job in self.jobs.by_task.items():
             if not (self.rules and is_wanted(job, self.rules.board.get(key))):
                 changed = rows.get(key) or run
@@ -263,6 +269,7 @@ class DrivenRun:
             self._write_run(**fields)
         if fields:
             effects.topics |= {signals.RUNS, *saving.pause_if_failing(db, rules, fields)}
+        self._notebook_states.note(board.changed)
         changed = saving.save_tasks(db, rules)
         effects.topics |= saving.save_asset_events(db, rules, changed, self._events, now)
         if fields or changed:
@@ -289,16 +296,10 @@ class DrivenRun:
         if task:
             upstream = self.graph.tasks[task.task_id].upstream
             inputs = tuple(each for name, each in self._returned.items() if name in upstream)
-            job = replace(job, states=self._notebook_states(self.rules, task), inputs=inputs)
+            job = self._notebook_states.added_to(replace(job, inputs=inputs))
         self.jobs.add(job)
         self._effects.starts.append((job, self))
         return job
-
-    @staticmethod
-    def _notebook_states(rules: RunRules, task: TaskRecord) -> dict[str, TaskState]:
-        name = rules.graph.tasks[task.task_id].notebook
-        members = () if name is None else rules.graph.notebooks[name]
-        return {member: rules.board.state_at(member, task.map_index) for member in members}
 
     def _stop(self, job_id: int, reason: str) -> None:
         if job_id not in self.jobs.stopping:

@@ -93,11 +93,13 @@ class Host:
         self._attempts: dict[int, Attempt] = {}
         self._threads: list[threading.Thread] = []
         self._closed = threading.Event()
+        self._states: dict[str, TaskState] = {}
+        self._states_stamp = ""
 
     def hear(self, message: Message) -> None:
         match message:
             case Job():
-                self._start(message)
+                self._start(self._with_all_states(message))
             case Stop() if attempt := self._attempts.get(message.job):
                 attempt.stop(message.reason)
             case Spawned() | Exited():
@@ -114,6 +116,17 @@ class Host:
         if self._run and not self._closed.is_set():
             self._run.pool.close(abruptly=True)
             self._run.save()
+
+    def _with_all_states(self, job: Job) -> Job:
+        if not job.states_stamp:
+            return job
+        if not job.states_since:
+            self._states = {}
+        elif job.states_since != self._states_stamp:
+            stored = bridge.services().find_tasks(job.run.id)
+            self._states = {task.task_id: task.state for task in stored}
+        self._states, self._states_stamp = self._states | job.states, job.states_stamp
+        return msgspec.structs.replace(job, states=self._states)
 
     def _start(self, job: Job) -> None:
         self._attempts[job.id] = Attempt(lambda text: self._send(Output(job.id, text)))

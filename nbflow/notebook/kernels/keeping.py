@@ -12,6 +12,7 @@ from nbflow.notebook.analysis.outline import Outline
 from nbflow.notebook.checkpoints.keeper import Keeper
 
 _keeper: Keeper
+_states: dict[str, TaskState] = {}
 
 
 def start(run: int, outline: Json, name: str, enabled: bool) -> str:
@@ -21,12 +22,12 @@ def start(run: int, outline: Json, name: str, enabled: bool) -> str:
     return _keeper.kernel
 
 
-def needs_setup(states: Json) -> bool:
-    return _keeper.needs_setup(_typed(states))
+def needs_setup(changed: Json) -> bool:
+    return _keeper.needs_setup(_states_with(changed))
 
 
-def begin(task_id: str, states: Json) -> Json:
-    return msgspec.to_builtins(_keeper.begin(task_id, _typed(states)))
+def begin(task_id: str, changed: Json) -> Json:
+    return msgspec.to_builtins(_keeper.begin(task_id, _states_with(changed)))
 
 
 def finish(task_id: str, state: str) -> Json:
@@ -35,8 +36,9 @@ def finish(task_id: str, state: str) -> Json:
     return msgspec.to_builtins(_keeper.finish(task_id, TaskState(state), error))
 
 
-def _typed(states: Json) -> dict[str, TaskState]:
-    return {task_id: TaskState(state) for task_id, state in states.items()}
+def _states_with(changed: Json) -> dict[str, TaskState]:
+    _states.update({task_id: TaskState(state) for task_id, state in changed.items()})
+    return _states
 
 
 def _shell() -> Any:
