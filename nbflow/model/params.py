@@ -23,6 +23,7 @@ from nbflow.model.spec import DagSpec, ParamSpec
 TYPE_KEY = "$type"
 _TRUE, _FALSE = ("true", "yes", "on", "1", "y", "t"), ("false", "no", "off", "0", "n", "f")
 _NOTHING = ("none", "null")
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set}
 
 
 def checked_conf(
@@ -171,7 +172,26 @@ def _from_text_or_nothing(param: ParamSpec, text: str) -> Any:
     may_be_nothing = param.default is None or "null" in str(param.schema.get("type"))
     if may_be_nothing and not param.required and text.strip().lower() in _NOTHING:
         return None
+    if param.kind in _SEQUENCES and param.item_kind in ("str", *_READERS):
+        return _SEQUENCES[param.kind](_items(text.strip(), param.item_kind))
     return from_text(param.kind, text)
+
+
+def _items(text: str, kind: str) -> list[Any]:
+    """Like the default's: `10001,20002` is two texts where that is `["90210"]`."""
+    if not text.startswith(("[", "(", "{")):
+        items = [item.strip() for item in text.split(",") if item.strip()]
+        # A list of whole numbers may take 2.5.
+        return [_guess(item) if kind == "int" else _item(kind, item) for item in items]
+    written = from_text("list", text)
+    return [_item(kind, i) if kind in _BY_KIND and isinstance(i, str) else i for i in written]
+
+
+def _item(kind: str, text: str) -> Any:
+    try:
+        return from_text(kind, text)
+    except ValueError as wanted:
+        raise ValueError(f"a list whose items are each {wanted}") from None
 
 
 def _guess(text: str) -> Any:

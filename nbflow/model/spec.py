@@ -38,6 +38,7 @@ class ParamSpec(Record):
     required: bool = False
     description: str = ""
     schema: dict[str, Json] = {}
+    item_kind: str = "any"  # Of a list, tuple or set whose items are all alike.
 
 
 class TaskSpec(Record):

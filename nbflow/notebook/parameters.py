@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
@@ -21,6 +21,8 @@ _KIND_OF_NAME = {
     **dict.fromkeys(("sequence", "split", "sorted"), "list"),
     "to_datetime": "timestamp",
 }
+_SEQUENCES = ("list", "tuple", "set")
+_KIND_KEEPING_METHODS = ("replace", "normalize", "floor", "strip", "resolve", "expanduser")
 _KIND_OF_NODE: dict[type[ast.AST], str] = {
     ast.JoinedStr: "str",
     ast.List: "list",
@@ -43,6 +45,23 @@ def declared_parameters(plan: Plan) -> tuple[ParamSpec, ...]:
             for param in cell_parameters(cell, plan.language, found):
                 found[param.name] = param
     return tuple(found.values())
+
+
+def stale_defaults(plan: Plan, given: Collection[str]) -> Iterator[tuple[Cell, str, str]]:
+    """Each variable that a `parameters` cell computes from a default, and the name overriding it.
+
+    Overrides come after that cell, as in papermill, so such a variable doesn't follow them.
+    """
+    for cell in plan.cells() if given and plan.language == "python" else ():
+        overridden: set[str] = set()
+        for statement in _statements(_parse(cell).body) if cell.is_parameters else ():
+            for name, value, _ in _assignments(statement):
+                if name in given:
+                    overridden.add(name)
+                elif value and not isinstance(value, ast.Lambda):
+                    read = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+                    if read & overridden:
+                        yield cell, name, min(read & overridden)
 
 
 def cell_parameters(
@@ -116,7 +135,20 @@ def _parameter(
     if choices and value is not None and default not in choices:
         choices.append(default)
     schema = {"enum": choices} if choices else {}
-    return ParamSpec(name, kind, default, value is None, description, schema)
+    item_kind = _item_kind(value, annotation, known)
+    return ParamSpec(name, kind, default, value is None, description, schema, item_kind)
+
+
+def _item_kind(
+    value: ast.expr | None, annotation: ast.expr | None, known: dict[str, ParamSpec]
+) -> str:
+    kinds = set()
+    if isinstance(value, ast.List | ast.Tuple | ast.Set):
+        kinds = {_inferred_kind(item, known) for item in value.elts}
+    for part in ast.walk(annotation) if annotation and not kinds else ():
+        if isinstance(part, ast.Subscript) and _annotated(part.value)[0] in _SEQUENCES:
+            kinds.add(_annotated(part.slice)[0])
+    return kinds.pop() if len(kinds) == 1 and kinds.isdisjoint((*_SEQUENCES, "dict")) else "any"
 
 
 def _constant(value: ast.expr, kind: str) -> Any:
@@ -144,6 +176,8 @@ def _inferred_kind(value: ast.expr, known: dict[str, ParamSpec]) -> str:
             return _combined(_inferred_kind(left, known), operator, _inferred_kind(right, known))
         case ast.Call(ast.Attribute(owner, "today" | "now" | "fromisoformat" | "cwd" | "home")):
             return _KIND_OF_NAME.get(_last_name(owner), "any")
+        case ast.Call(ast.Attribute(owner, method)) if method in _KIND_KEEPING_METHODS:
+            return _inferred_kind(owner, known)
         case ast.Call(ast.Attribute(owner, "get")) | ast.Subscript(owner):
             return "str" if _last_name(owner) == "environ" else "any"
         case ast.Call(function):

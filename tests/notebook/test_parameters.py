@@ -54,6 +54,15 @@ TEXTS = [
     ("p = None", "007", "007"),
     ("p = None", "7", 7),
     ("p = ['a']", "EU, US", ["EU", "US"]),
+    ("p = ['90210']", "10001, 007", ["10001", "007"]),
+    ("p: list[str] = []", "2030", ["2030"]),
+    ("p = [0.5]", "1,2", [1.0, 2.0]),
+    ("p = [1]", "1,2.5", [1, 2.5]),
+    ("p = ['a']", "[1]", [1]),
+    ("p = [date.today()]", "2030-01-31", [date(2030, 1, 31)]),
+    ("p = (date.today(),)", '["2030-01-31"]', (date(2030, 1, 31),)),
+    ("p = date.today().replace(day=1)", "2030-01-31", date(2030, 1, 31)),
+    ("p = pd.Timestamp.now().normalize()", "2030-01-31", pd.Timestamp("2030-01-31")),
     ("p = (1, 2)", "[3, 4]", (3, 4)),
     ("p = {'a': 1}", "{'b': True}", {"b": True}),
     ("q, p = 1, 2.0", "3", 3.0),
@@ -72,10 +81,11 @@ TEXTS = [
 @pytest.mark.parametrize(("default", "text", "expected"), TEXTS)
 def test_text_takes_the_defaults_type(default, text, expected):
     value = variables(f"[parameters] {default}", texts={"p": text})["p"]
-    assert value == expected and type(value) is type(expected)
+    assert repr(value) == repr(expected)
 
 
 REFUSED = [
+    ("p = [0.5]", {"p": "1,x"}, "items are each a number"),
     ("p = 0.5", {"p": "abc"}, "'p' must be a number"),
     ("p = 1", {"p": "1.5"}, "whole number"),
     ("p = 1", {"p": "1e999999999"}, "whole number"),
