@@ -7,6 +7,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 
 from nbflow import airflow
 from nbflow.system.host import require_posix
+from nbflow.system.tracebacks import hide_own_frames
 
 _TASK_LINE = re.compile(r"%%task(\s|$)")
 _DISPLAYED = (
@@ -43,6 +44,7 @@ class NbflowMagics(Magics):
 def load(shell: Any) -> None:
     require_posix()
     airflow.install()
+    hide_own_frames(shell)
     shell.register_magics(NbflowMagics)
     if _without_task_line not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.append(_without_task_line)

@@ -1,12 +1,10 @@
 """An error as its user should see it: their own frames, and none of nbflow's."""
 
-import os
 import traceback
 
-import nbflow
 from nbflow.model.records import Failure
+from nbflow.system.tracebacks import is_ours
 
-_OURS = (os.path.join(nbflow.__path__[0], ""), "<frozen ")
 _OUR_MODULES = ("nbflow.authoring.exceptions.", "nbflow.model.errors.")
 
 
@@ -15,7 +13,7 @@ def describe_failure(error: BaseException) -> Failure:
     waiting = [whole]
     while waiting:
         part = waiting.pop()
-        part.stack[:] = [frame for frame in part.stack if not _is_ours(frame.filename)]
+        part.stack[:] = [frame for frame in part.stack if not is_ours(frame.filename)]
         waiting += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
     text = "".join(whole.format())
     for prefix in _OUR_MODULES:
@@ -23,10 +21,6 @@ def describe_failure(error: BaseException) -> Failure:
     said = error.msg if isinstance(error, SyntaxError) else str(whole)
     first_line = said.strip().partition("\n")[0]
     return Failure(f"{type(error).__name__}: {first_line}".removesuffix(": "), text)
-
-
-def _is_ours(file: str) -> bool:
-    return file.startswith(_OURS) or f"{os.sep}jinja2{os.sep}" in file
 
 
 def line_in(error: BaseException, path: str) -> int | None:

@@ -47,6 +47,8 @@ def test_loading_is_light_and_the_task_line_changes_nothing(cell):
     assert cell("%%task b\n%%bash\necho hi") == "hi\n"
     assert "line 3" in cell("%%task c\nx = 1\n1 / 0", expect="error")
     assert cell("from airflow import DAG; DAG.__module__.split('.')[0]") == "'nbflow'"
+    said = cell("import nbflow\nnbflow.Variable.get('absent')", expect="error")
+    assert "line 2" in said and "authoring" not in said
     assert "Did you mean 'resume'?" in cell("%nbflow resum", expect="error")
     assert "Name the file" in cell("%nbflow run", expect="error")
     assert "Example: %nbflow run" in cell("%nbflow run --help")
@@ -100,6 +102,28 @@ def test_a_dag_from_a_cell_runs_each_task_in_its_own_process(cell):
     assert cell("second[1], len({first[0], second[0], os.getpid()})") == "(6, 3)"
     assert "scale" in cell("mine()")
     assert "another process" in cell("FACTOR = threading.Lock()\n%nbflow run mine", expect="error")
+
+
+def test_a_notebook_awaits_inside_this_kernels_own_event_loop(cell):
+    write_notebook(Path("this.ipynb"), "import asyncio", "[task:a] x = await asyncio.sleep(0, 5)")
+    cell("import asyncio\nawait asyncio.sleep(0)\nresult = %nbflow run")
+    assert cell("result.tasks[0].xcom") == "{'x': 5}"
+
+
+def test_a_dag_from_a_cell_has_the_defaults_of_the_package_last_imported(cell):
+    make = """
+        with DAG("d", start_date=datetime(2020, 1, 1)) as d:
+            task(lambda **context: "execution_date" in context, task_id="legacy")()
+        result = %nbflow run d
+        d.catchup, result.tasks[0].xcom["return_value"]
+    """
+    cell("from datetime import datetime\nfrom nbflow import DAG, task")
+    cell("from airflow import DAG\nfrom airflow.decorators import task")
+    assert cell(make).endswith("(True, True)")
+    cell("from airflow.sdk import DAG, task")
+    assert cell("DAG('d').dialect.value") == "'airflow3'"
+    cell("from nbflow import DAG, task")
+    assert cell(make).endswith("(False, False)")
 
 
 def test_interrupting_the_kernel_cancels_the_run(cell):

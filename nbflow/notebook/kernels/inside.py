@@ -2,6 +2,7 @@
 
 import copyreg
 import socket
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,19 @@ from nbflow.store import values
 from nbflow.system.channel import Channel
 from nbflow.system.project import Project
 from nbflow.system.remote import RemoteServices
+from nbflow.system.tracebacks import hide_own_frames
 
 _dag = ""
 
 
-def attach(root: str, services_path: str, dag: str) -> None:
+def attach(root: str, scratch: str, services_path: str, dag: str) -> None:
     """Lets cells reach the project's variables, connections and XComs."""
     global _dag
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(services_path)
         services: Any = RemoteServices(Channel(line.detach()))
-    bridge.bind(Project(Path(root)), services)
+    bridge.bind(Project(Path(root), Path(scratch) if scratch else None), services)
+    hide_own_frames(sys.modules["IPython"].get_ipython())
     _dag = dag
 
 
