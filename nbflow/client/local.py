@@ -4,10 +4,11 @@
 """
 
 import os
+import shlex
 import shutil
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -20,11 +21,11 @@ from nbflow.client.watching import INTERRUPTED, Watcher
 from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError, NbflowError, NotFound, StoreError
 from nbflow.model.records import RunRecord
-from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.model.spec import DEFAULT_POOL, DagSpec, LoadedFile, PinnedDag
 from nbflow.model.states import RunState
 from nbflow.scheduler.foreground import Foreground
 from nbflow.scheduler.upkeep import checkpoints
-from nbflow.store import dags, history, runs, signals
+from nbflow.store import dags, history, pools, runs, signals
 from nbflow.system.files import replacing
 
 _QUIET_SECONDS = 0.5
@@ -51,6 +52,7 @@ class LocalRuns:
     ) -> RunRecord:
         conf = overrides.checked(dag.spec)
         dated = None if date is None else moment_of(date, dag.spec)
+        self._refuse_unknown_pools(dag.spec)
         for warning in dag.spec.warnings:
             self._watcher.warning(warning)
         owner = self._own(loaded)
@@ -82,6 +84,19 @@ class LocalRuns:
         self._drive(None)
         with reading(self._database) as look:
             return [look.run_view(look.run(dag.spec.dag_id, step.run_id)) for step in steps]
+
+    def _refuse_unknown_pools(self, spec: DagSpec) -> None:
+        """A mistyped `pool:` tag would keep the caller waiting for ever."""
+        tagged = [task for task in spec.tasks if task.cells and task.pool != DEFAULT_POOL]
+        known: Collection[str] = ()
+        if tagged and self._database.exists():
+            with self._database.read() as db:
+                known = pools.find(db)
+        for task in tagged:
+            if task.pool not in known:
+                remedy = f"Create it with: nbflow pools set {shlex.quote(task.pool)} 1"
+                problem = NotFound.among("pool", task.pool, known, remedy)
+                raise InputError(f"{spec.source_file}: Cell {task.cells[0] + 1}: {problem}")
 
     def _drive(self, first: RunRecord | None) -> None:
         """Until this process owns no run. One interrupt cancels them; a second waits no longer."""

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from nbflow.client.views import ResumeStep
 from nbflow.model.records import TaskRecord
 from nbflow.model.spec import DagSpec, TaskSpec
 from nbflow.model.states import TaskState
 
+_SUCCEEDED = "It succeeded."
 _WHY_UNFINISHED = {
     TaskState.FAILED: "It failed.",
     TaskState.UP_FOR_RETRY: "It failed.",
@@ -65,6 +68,12 @@ def plan_resume(
         for task in spec.tasks
     ]
     return steps, cleared
+
+
+def with_edit_noted(steps: list[ResumeStep]) -> list[ResumeStep]:
+    """Nothing tells which Python tasks an edit reaches, so those that succeeded are kept."""
+    said = "It succeeded before the file was edited. If the edit is to this task, clear it."
+    return [replace(step, reason=said) if step.reason == _SUCCEEDED else step for step in steps]
 
 
 def with_relatives(
@@ -151,4 +160,4 @@ def _why_unfinished(unfinished: list[TaskRecord], total: int) -> str:
 def _why_kept(task: TaskSpec, rows: list[TaskRecord]) -> str:
     if all(row.state is not TaskState.SUCCESS for row in rows):
         return "It stays skipped."
-    return "It succeeded, and is unchanged." if task.fingerprint else "It succeeded."
+    return "It succeeded, and is unchanged." if task.fingerprint else _SUCCEEDED

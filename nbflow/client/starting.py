@@ -107,6 +107,8 @@ def resumed(
     running = {step.task_id for step in steps if not step.kept}
     if lost := sources.lost_tasks(look.database.project, new, rows, running):
         steps, cleared = reruns.plan_resume(new, rows, lost | outdated, succeeded)
+    if new.kind != "notebook" and versions.pinned(look.db, run.version).source != dag.source:
+        steps = reruns.with_edit_noted(steps)
     if not (succeeded and all(step.kept for step in steps) and len(new.tasks) == len(old.tasks)):
         version = dags.register(look.db, dag, utcnow())
         run_edits.clear(look.db, run, cleared, utcnow(), version=version, conf=conf, owner=owner)

@@ -111,6 +111,12 @@ def outcome_lines(result: "views.RunResult") -> list[str]:
     return lines
 
 
+def may_resume(result: "views.RunResult") -> bool:
+    """Whether to suggest it."""
+    remedied = any(task.failure and task.failure.has_remedy for task in result.tasks)
+    return result.state is not RunState.SUCCESS and not remedied
+
+
 def schedule_lines(saved: "views.ScheduleView") -> list[str]:
     lines = [f"Scheduled {saved.dag_id}: {saved.words}. Wrote {saved.file}."]
     for run in saved.next_runs:

@@ -16,7 +16,7 @@ from nbflow.client.views import RunResult, RunView, TaskView
 from nbflow.client.watching import INTERRUPTED, LineWatcher
 from nbflow.ipython import targets
 from nbflow.model.errors import InputError, NbflowError, NotFound
-from nbflow.model.states import FINISHED_STATES, RunState
+from nbflow.model.states import FINISHED_STATES
 
 _STARTS_WORK = ("run", "resume", "schedule", "trigger", "backfill")
 
@@ -303,7 +303,7 @@ def _run(kernel: Kernel, target: str | None, **choices: Any) -> RunResult:
         result = kernel.client.run(source, watcher=_Progress(follow), **choices)
     _stop_if_interrupted([result])
     lines = text.outcome_lines(result)
-    if result.state is RunState.FAILED:
+    if text.may_resume(result):
         named = "" if target is None else f" {target}"
         lines.append(f"`%nbflow debug{named}` looks into it, and `%nbflow resume{named}` goes on.")
     print("\n".join(lines))

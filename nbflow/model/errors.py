@@ -31,6 +31,12 @@ class StoreError(NbflowError):
     """The database can't be reached, read or written."""
 
 
+def summary(error: BaseException) -> str:
+    """One line that can be stored. A database's error goes on to quote the statement's values."""
+    named = "" if isinstance(error, NbflowError) else f"{type(error).__name__}: "
+    return named + str(error).partition("\n")[0].encode(errors="replace").decode()[:500]
+
+
 class LoadError(Record):
     """Why a file gave no DAG. `line` and `cell` count from 1, and `message` repeats them."""
 
@@ -40,4 +46,7 @@ class LoadError(Record):
     cell: int | None = None
 
     def __str__(self) -> str:
+        folder, slash, name = self.file.rpartition("/")
+        if self.message.startswith(f"{name} "):
+            return f"{folder}{slash}{self.message}"
         return f"{self.file}: {self.message}"

@@ -97,6 +97,7 @@ class Failure(Record):
     message: str  # One line, such as `KeyError: 'price'`.
     traceback: str = ""  # The user's own frames, as plain text.
     cell: int | None = None  # From 1.
+    has_remedy: bool = False  # The message says how to go on, as a resume alone would not.
 
 
 class TaskDetail(Record):

@@ -29,8 +29,13 @@ class Ending:
     exited: bool = False  # By `sys.exit(0)`, not by the skip exception.
 
     @classmethod
-    def failed(cls, reason: str, may_retry: bool = True) -> "Ending":
-        return cls(TaskState.FAILED, reason, Failure(reason), may_retry)
+    def failed(cls, reason: str) -> "Ending":
+        return cls(TaskState.FAILED, reason, Failure(reason))
+
+    @classmethod
+    def refused(cls, reason: str) -> "Ending":
+        """Trying again would end the same way, and `reason` says what to do instead."""
+        return cls(TaskState.FAILED, reason, Failure(reason, has_remedy=True), may_retry=False)
 
 
 class Attempt:

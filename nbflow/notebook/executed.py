@@ -9,7 +9,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -110,6 +110,12 @@ class ExecutedNotebook:
         error = {"ename": "NbflowError", "evalue": reason, "traceback": [reason]}
         self.on_message(cell, KernelMessage("error", "", error, [], False))
         self._runs[cell].status, self._runs[cell].ended = "failed", utcnow()
+
+    def refuse(self, cells: Sequence[Cell], reason: str) -> None:
+        """They can't start, so the reason takes the place of an earlier attempt's outputs."""
+        self.reset(cells)
+        if cells:
+            self.fail(cells[0], reason)
 
     def traceback(self, cell: Cell) -> str:
         with self._lock:

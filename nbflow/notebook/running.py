@@ -30,6 +30,7 @@ from nbflow.notebook.kernels.kernel import Kernel
 from nbflow.notebook.kernels.provisioning import Provisioner
 from nbflow.notebook.kernelspecs import KernelSpec
 from nbflow.notebook.memory import Checkpointed, LiveOnly, Memory, Stock
+from nbflow.notebook.parameters import stale_defaults
 from nbflow.notebook.plan import Cell, Plan
 from nbflow.system.project import file_name
 
@@ -103,6 +104,7 @@ class NotebookRun:
             list(self._tasks),
             can_branch(script.kernel, self._has_checkpoints),
         )
+        self._stale_defaults = list(stale_defaults(script.plan, script.parameters))
         self._memories: dict[Kernel, Memory] = {}
         self._setting_up = threading.Lock()
         self._map_index = job.task.map_index if job.task else -1
@@ -164,16 +166,23 @@ class NotebookRun:
             attempt.use(kernel, self.executed)
             stock = _noted(memory.begin(name, job.states, job.will_retry), attempt)
             if stock.problem:
-                return Ending.failed(stock.problem, may_retry=False), stock
+                self.executed.refuse(cells, stock.problem)
+                return Ending.refused(stock.problem), stock
             if name != SETUP:
                 started()
+            for cell, stale, given in self._stale_defaults:
+                if cell in cells:
+                    attempt.note(
+                        f"Cell {cell.index + 1} computes {stale!r} from the default of {given!r}, "
+                        "not from this run's value. Compute it in a later cell."
+                    )
             ending = attempt.run(cells)
             if cells:
                 self.executed.record(cells, ending.state, self.secrets)
             if kernel.alive:
                 attempt.release()  # A late stop must not kill the kernel as it saves.
                 stock = _noted(memory.finish(name, ending.state), attempt)
-            return Ending.failed(stock.problem, may_retry=False) if stock.problem else ending, stock
+            return Ending.refused(stock.problem) if stock.problem else ending, stock
 
         with self._setting_up:  # It runs once; other branches start from its checkpoint.
             if memory.needs_setup(job.states):

@@ -17,6 +17,9 @@ _TASK_LINE = re.compile(r"\A\s*%%task(?:[ \t]+([^\n]*))?(?:\n|\Z)")
 _LATE_TASK_LINE = re.compile(r"\A(?:[ \t]*(?:#[^\n]*)?\n)+%%task\b")
 _TASK_NAME = re.compile(r"\w[\w.-]{0,199}")
 _MAIN_KEYS = ("task", "after", "retries", "timeout", "trigger_rule", "pool")
+_WITHOUT_COLON = re.compile(
+    r"(?i)(retries|trigger[_-]rule|(?:task|after|timeout|pool)(?=\s))(?:\s+(\S+))?"
+)
 # Other tools use these words in tags of their own, so they count only in metadata and `%%task`.
 _NOT_IN_TAGS = ("doc", "doc_md", "owner", "resources", "executor_config")
 
@@ -71,6 +74,9 @@ def _read_tag(tag: str, marks: Marks) -> None:
     key = key_name(written)
     if key == "task":
         marks.start_task(value)
+    elif not colon and (spaced := _WITHOUT_COLON.fullmatch(tag)):
+        meant = f"{key_name(spaced[1])}:{spaced[2] or 'VALUE'}"
+        raise InputError(f"nbflow has no tag {tag!r}. Did you mean {meant!r}?")
     elif not colon:
         # A stale injected cell holds defaults too: Run All runs it, and it must undo no override.
         marks.is_parameters |= key in (PARAMETERS, key_name(INJECTED))
@@ -78,7 +84,7 @@ def _read_tag(tag: str, marks: Marks) -> None:
         marks.may_raise |= key == "raises_exception"
     elif key == "after" or (key in TASK_OPTIONS and key not in _NOT_IN_TAGS):
         marks.set(key, value)
-    elif meant := next((known for known in _MAIN_KEYS if _is_misspelt(key, known)), None):
+    elif meant := next((known for known in _MAIN_KEYS if _is_misspelt(key, known)), ""):
         raise InputError(f"nbflow has no tag {tag!r}. Did you mean '{meant}:{value}'?")
 
 

@@ -60,6 +60,7 @@ def test_a_python_dag_fails_is_mended_and_resumes(cli):
     write(Path("etl.py"), FRAGILE.replace("/ 0", "/ 2"))
     resumed = cli("run", "etl", "--resume", "--json")
     assert "kept  extract" in resumed.err and "runs  load     It failed." in resumed.err
+    assert "before the file was edited" in resumed.err
     assert xcoms(resumed.json) == {
         "extract": {"return_value": ["2020-03-01", 6]},
         "load": {"return_value": 3.0},
@@ -98,6 +99,20 @@ def test_a_notebook_resumes_after_its_cell_is_fixed(cli):
     assert cli("xcom", "sales", "b", "y").out == "10\n"
 
 
+def test_a_run_says_what_an_override_or_a_resume_cannot_do(cli):
+    cells = ["[parameters] n = 1\nname = f'{n}.csv'", "[task:a] g = (i for i in [1])"]
+    write_notebook(Path("n.ipynb"), *cells, "[task:b] import nbflow; nbflow.Variable.get('no')")
+    failed = cli("run", "n.ipynb", "-p", "n", "2", expect=1)
+    assert "Cell 1 computes 'name' from the default of 'n'" in failed.out
+    assert "Variable.get('no')" in failed.err and "authoring" not in failed.err
+
+    write_notebook(Path("n.ipynb"), *cells, "[task:b] next(g)")
+    refused = cli("run", "n.ipynb", "--resume", "--output", "out.ipynb", expect=1)
+    assert "needs 'g'" in refused.err and "To go on from here" not in refused.err
+    (shown,) = json.loads(Path("out.ipynb").read_text())["cells"][-1]["outputs"]
+    assert "needs 'g'" in shown["evalue"]
+
+
 def test_the_example_project_runs_and_is_never_overwritten(cli):
     cli("init")
     result = cli("run", "notebooks/sales.ipynb", "-p", "region", "EU", "--json").json
@@ -124,10 +139,12 @@ def test_the_example_project_runs_and_is_never_overwritten(cli):
         "aa.ipynb": "Did you mean 'a.ipynb'?",
         "a": "Did you mean the file a.ipynb?",
         "dags/": "is a folder",
+        "pooled.ipynb": "Cell 1: There is no pool 'etl'",
     }.items(),
 )
 def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     source = write_notebook(Path("a.ipynb"), "[parameters] n = 1").read_bytes()
+    write_notebook(Path("pooled.ipynb"), "[task:a, pool:etl] 1")
     Path("link.ipynb").symlink_to("a.ipynb")
     done = cli("run", *words.split(), "--json", expect=2)
     assert cause in done.err and cause in done.json["error"]

@@ -80,6 +80,8 @@ WRONG_TAGS = {
     "a bad timeout": (["[task:a, timeout:0] 1"], 1, "more than 0"),
     "a bad rule": (["[task:a, trigger_rule:sometimes] 1"], 1, "all_done"),
     "a misspelt tag": (["[task:a, retires:2] 1"], 1, "'retries:2'"),
+    "a space for the colon": (["[task load] 1"], 1, "'task:load'"),
+    "no value": (["[task:a, retries] 1"], 1, "'retries:VALUE'"),
     "a bad name": (["[task:a b] 1"], 1, "can't name a task"),
     "two names": (["[task:a] %%task b\n1"], 1, "two tasks"),
     "options in setup": (["[retries:1] 1", "[task:a] 2"], 1, "in no task"),

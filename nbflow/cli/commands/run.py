@@ -70,7 +70,7 @@ def conclude(result: "RunResult", target: list[str], to_stderr: bool = False) ->
 
     failed = result.state is not RunState.SUCCESS
     lines = text.outcome_lines(result)
-    if failed:
+    if text.may_resume(result):
         lines.append(f"To go on from here: {shlex.join(['nbflow', 'run', *target, '--resume'])}")
     click.echo("\n".join(lines), err=to_stderr or failed)
     return int(failed)
