@@ -150,4 +150,27 @@ _WAREHOUSES = (
     ),
 )
 
-SYSTEM_ROWS = (*_SQL, *_S3, *_REMOTE, *_MESSAGES, *_WAREHOUSES)
+_CONTAINERS = (
+    provider("docker", "operators.docker", "operators.docker", "DockerOperator"),
+    *(
+        provider(
+            "cncf.kubernetes",
+            f"operators.{module}",
+            "operators.kubernetes.operator",
+            "KubernetesPodOperator",
+        )
+        for module in ("pod", "kubernetes_pod")
+    ),
+    core(
+        "providers.cncf.kubernetes.utils.pod_manager",
+        "operators.kubernetes.operator",
+        "OnFinishAction",
+    ),
+    core(
+        "providers.cncf.kubernetes.secret kubernetes.secret contrib.kubernetes.secret",
+        "operators.kubernetes.secret",
+        "Secret",
+    ),
+)
+
+SYSTEM_ROWS = (*_SQL, *_S3, *_REMOTE, *_MESSAGES, *_WAREHOUSES, *_CONTAINERS)

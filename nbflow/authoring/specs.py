@@ -15,6 +15,7 @@ from nbflow.authoring.timetables import schedule_of
 from nbflow.model.base import Json, utcnow
 from nbflow.model.errors import InputError
 from nbflow.model.params import kind_of, to_json
+from nbflow.model.manifests import is_model, manifest
 from nbflow.model.spec import (
     RETURN_KEY,
     AlertSpec,
@@ -183,7 +184,7 @@ def _plain(value: Any) -> Json:
     try:
         return to_json(value, keep_types=False)
     except ValueError:
-        return value.to_dict() if type(value).__name__ == "V1Pod" else f"<{type(value).__name__}>"
+        return _plain(manifest(value)) if is_model(value) else f"<{type(value).__name__}>"
 
 
 def _alert(given: Any, dag: DAG) -> AlertSpec:

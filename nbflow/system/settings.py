@@ -26,6 +26,12 @@ class Settings(msgspec.Struct, frozen=True):
     broker_url: str | None = None
     storage_url: str | None = None
     storage_options: dict[str, Any] = {}
+    kubernetes_image: str | None = None
+    kubernetes_namespace: str | None = None
+    kubernetes_pod_template: str | None = None
+    kubernetes_secret: str | None = None
+    kubernetes_config: str | None = None
+    kubernetes_context: str | None = None
     parallelism: Count = 32
     start_method: Literal["auto", "fork", "fresh"] = "auto"
     load_timeout: Seconds = 30
@@ -67,6 +73,11 @@ def read_settings(root: Path) -> Settings:
     tidy = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
     if isinstance(tidy.get("executor"), str):  # Airflow's spelling is CeleryExecutor.
         tidy["executor"] = tidy["executor"].lower().removesuffix("executor")
+    if isinstance(tidy.get("storage_options"), str):  # A variable holds it as JSON.
+        try:
+            tidy["storage_options"] = msgspec.json.decode(tidy["storage_options"], type=dict)
+        except msgspec.DecodeError:  # Its text may hold a password, so it isn't repeated.
+            raise InputError("NBFLOW_STORAGE_OPTIONS must be a JSON object.") from None
     try:
         return msgspec.convert(tidy, Settings, strict=False)
     except msgspec.ValidationError as error:

@@ -1,0 +1,1 @@
+"""Pods, through the official client: for `KubernetesPodOperator`, and for the executor."""
