@@ -51,6 +51,14 @@ class Database:
             yield connection
         self.notify(*topics)
 
+    @contextmanager
+    def autocommit(self) -> Iterator[sa.Connection]:
+        """For statements that each stand alone. On PostgreSQL they wait for no other writer."""
+        with self.read() as connection:
+            if not self.is_sqlite:  # There, only `write` begins a transaction.
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            yield connection
+
     def notify(self, *topics: str) -> None:
         if topics:
             signals.notify(self, topics)
@@ -93,6 +101,8 @@ class Database:
             raise
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
+            if dialects.is_about_a_value(error):  # Trying again would never help.
+                raise InputError(f"The database can't hold this value: {cause}.") from error
             remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), _CHECK)
             where = self.url.database if self.is_sqlite else self.url
             raise StoreError(f"Can't use the database at {where}: {cause}. {remedy}") from error

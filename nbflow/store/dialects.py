@@ -1,7 +1,9 @@
 """The few statements that SQLite and PostgreSQL spell differently."""
 
+import json
 import sqlite3
 import time
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -23,6 +25,17 @@ def lock_out_other_writers(connection: sa.Connection) -> None:
         )
 
 
+def allow_pauses(connection: sa.Connection) -> None:
+    """For a writer that has long work to do between two statements."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+def is_about_a_value(error: sa.exc.DBAPIError) -> bool:
+    past_a_limit = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    return past_a_limit or isinstance(error, sa.exc.DataError)
+
+
 def set_journal_mode(connection: sqlite3.Connection, mode: str, patience: float) -> None:
     # Changing the mode ignores SQLite's busy timeout, so processes that start together must retry.
     deadline = time.monotonic() + patience
@@ -34,6 +47,18 @@ def set_journal_mode(connection: sqlite3.Connection, mode: str, patience: float)
             if "locked" not in str(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def among(
+    connection: sa.Connection, column: sa.ColumnElement[str], texts: Iterable[str]
+) -> sa.ColumnElement[bool]:
+    """Like IN, but with one parameter however many texts there are."""
+    listed = sa.literal(json.dumps(list(texts)), sa.Text)
+    if connection.dialect.name == "sqlite":
+        items = sa.func.json_each(listed)
+    else:
+        items = sa.func.json_array_elements_text(sa.cast(listed, sa.JSON))
+    return column.in_(sa.select(items.table_valued("value").c.value))
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:

@@ -21,7 +21,8 @@ RUNS = "runs"  # A run was created, cleared, cancelled, released or ended, or a 
 PROGRESS = "progress"  # Tasks changed state. Only views care.
 SLOTS = "slots"  # A pool changed, or a slot that others may wait for came free.
 ASSETS = "assets"
-JOBS = "jobs"  # A job for another machine was added, stopped or finished.
+JOBS = "jobs"  # A job for another machine was added or stopped.
+OUTCOMES = "outcomes"  # Another machine recorded how a job went.
 SECRETS = "secrets"  # A variable or a connection changed.
 PROCESSES = "processes"  # A scheduler or a driver started or stopped.
 
@@ -43,10 +44,10 @@ def listen(database: "Database") -> Listener:
 def notify(database: "Database", topics: Sequence[str]) -> None:
     text = " ".join(topics) + " "
     if not database.is_sqlite:
-        with suppress(sa.exc.DBAPIError), database.engine.begin() as connection:
-            connection.execute(sa.select(sa.func.pg_notify("nbflow", text)))
+        with suppress(StoreError), database.autocommit() as connection:
+            connection.exec_driver_sql("SELECT pg_notify('nbflow', %s)", (text,))
         return
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         for pipe in list(database.project.state.joinpath("wake").glob("*.pipe")):
             try:
                 with open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as file:

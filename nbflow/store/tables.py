@@ -9,7 +9,7 @@ from nbflow.model.messages import Job, Outcome
 from nbflow.model.records import AssetEvent, StoredValue, TaskDetail
 from nbflow.model.schedule import RunDates
 from nbflow.model.spec import DagSpec
-from nbflow.store.columns import Encoded, Moment, Serial
+from nbflow.store.columns import Encoded, Moment, Prose, Serial
 
 metadata = sa.MetaData(
     naming_convention={
@@ -35,7 +35,7 @@ def _task_table(name: str, *, per_try: bool) -> sa.Table:
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("try_number", sa.Integer, nullable=False, primary_key=per_try),
         sa.Column("tries_before_clear", sa.Integer, nullable=False),
-        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("reason", Prose, nullable=False),
         sa.Column("pool", sa.Text, nullable=False),
         sa.Column("slots", sa.Integer, nullable=False),
         sa.Column("started_at", Moment),
@@ -72,8 +72,8 @@ dags = sa.Table(
     # Whether a file in dags/ gives it now. One that was only run by hand is never scheduled.
     sa.Column("in_folder", sa.Boolean, nullable=False),
     sa.Column("paused", sa.Boolean, nullable=False),
-    sa.Column("reason", sa.Text, nullable=False, default=""),
-    sa.Column("problem", sa.Text, nullable=False, default=""),
+    sa.Column("reason", Prose, nullable=False, default=""),
+    sa.Column("problem", Prose, nullable=False, default=""),
     sa.Column("active_since", Moment),
     sa.Column("last_tick", Encoded(RunDates)),
     sa.Column("last_asset_event", Serial, nullable=False, default=0),
@@ -115,10 +115,10 @@ runs = sa.Table(
     sa.Column("conf", Encoded(dict[str, Json]), nullable=False),
     sa.Column("started_at", Moment),
     sa.Column("ended_at", Moment),
-    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("reason", Prose, nullable=False),
     sa.Column("owner", sa.Text),
     sa.Column("revision", sa.Integer, nullable=False),
-    sa.Column("cancel", sa.Text),
+    sa.Column("cancel", Prose),
     sa.Column("run_limit", sa.Integer),
     sa.Column("asset_events", Encoded(tuple[AssetEvent, ...]), nullable=False),
     # The logical date, or `run_after` where there is none: the order of a DAG's runs.
@@ -163,7 +163,10 @@ remote_jobs = sa.Table(
     sa.Column("holder", sa.Text),
     sa.Column("beats", sa.Integer, nullable=False, default=0),
     sa.Column("idle", sa.Boolean, nullable=False, default=False),
-    sa.Column("stop", sa.Text),
+    sa.Column("task_id", sa.Text, nullable=False),
+    sa.Column("map_index", sa.Integer, nullable=False),
+    sa.Column("try_number", sa.Integer),
+    sa.Column("notebook", sa.Text),
     sa.Column("outcome", Encoded(Outcome)),
 )
 

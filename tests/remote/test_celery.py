@@ -43,7 +43,7 @@ def test_values_and_logs_cross_machines_and_a_new_driver_adopts_a_running_task(t
 
     with live.database.read() as db:
         session = db.scalar(tables.remote_jobs.select())
-        assert not remote_jobs.claim(db, session, "another worker")
+        assert not remote_jobs.hold(db, session, "another worker")
     make_app(live.project).send_task("nbflow.serve", (session,), queue="east")  # A redelivery.
     driver = live.driver_pid()
     psutil.Process(driver).kill()

@@ -24,6 +24,7 @@ def attach(kernel: Kernel, dag: DagSpec, after_call: Callable[[], None]) -> None
         kernel.call(
             "nbflow.notebook.kernels.inside:attach",
             root=str(bridge.project().root),
+            scratch=str(bridge.project().scratch or ""),
             services_path=path,
             dag=msgspec.json.encode(dag).decode(),
         )

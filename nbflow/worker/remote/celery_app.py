@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from nbflow.model.errors import InputError, NbflowError
-from nbflow.model.messages import Job
-from nbflow.model.spec import TaskSpec
+from nbflow.model.errors import InputError, NbflowError, StoreError
 from nbflow.system.project import Project
+from nbflow.worker.remote.transport import Session, Survey
 
 if TYPE_CHECKING:
-    from nbflow.worker.remote.agent import Agent
+    from nbflow.worker.remote.runner import Runner
 
-_TASK = "nbflow.serve"
+TASK = "nbflow.serve"
 _RESEND_SECONDS = 10
 
 
@@ -32,88 +31,108 @@ def make_app(project: Project) -> Any:
         task_ignore_result=True,  # Workers record outcomes in the database.
         # A worker reserves only what it has room for. A message that comes twice is claimed once.
         task_acks_late=True,
+        task_reject_on_worker_lost=True,
         worker_prefetch_multiplier=1,
         task_default_queue="default",
         task_publish_retry=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 5},
+        broker_transport_options={
+            "socket_timeout": 5,
+            "socket_connect_timeout": 5,
+            "visibility_timeout": 60,
+        },
     )
     return app
 
 
 class CeleryTransport:
     def __init__(self, project: Project) -> None:
-        self._app = make_app(project)
+        self._project = project
         self._sent_at: dict[str, float] = {}
         self._producer: Any = None
 
-    def send(self, session: str, job: Job, task: TaskSpec) -> None:
+    @cached_property
+    def _app(self) -> Any:
+        return make_app(self._project)
+
+    def send(self, session: Session) -> None:
         with self._connected() as producer:
-            self._app.send_task(_TASK, (session,), queue=task.queue, producer=producer)
-        self._sent_at[session] = time.monotonic()
+            self._app.send_task(TASK, (session.name,), queue=session.task.queue, producer=producer)
+        self._sent_at[session.name] = time.monotonic()
 
-    def waiting(self, session: str, job: Job, task: TaskSpec) -> str:
-        if time.monotonic() - self._sent_at.get(session, 0) > _RESEND_SECONDS:
-            with self._connected() as producer:
-                queued = producer.channel.queue_declare(task.queue, durable=True, auto_delete=False)
-            if not queued.message_count:  # It went to a worker that died, or the broker lost it.
-                self.send(session, job, task)
-            self._sent_at[session] = time.monotonic()
-        return f"Waits for a Celery worker on the queue {task.queue!r}"
-
-    def failures(self, sessions: Collection[str]) -> dict[str, str]:
-        return {}  # Only silence shows that a worker is gone.
+    def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:
+        """Only silence shows that a worker is gone, so it knows of no failures."""
+        now = time.monotonic()
+        self._sent_at = {each.name: self._sent_at.get(each.name, now) for each in unclaimed}
+        overdue = [each for each in unclaimed if now - self._sent_at[each.name] > _RESEND_SECONDS]
+        empty = set(filter(self._is_empty, {each.task.queue for each in overdue}))
+        for each in overdue:
+            if each.task.queue in empty:  # It went to a worker that died, or the broker lost it.
+                self.send(each)
+        waits = "Waits for a Celery worker on the queue {!r}"
+        return Survey({each.name: waits.format(each.task.queue) for each in unclaimed}, {})
 
     def finish(self, session: str) -> None:
         self._sent_at.pop(session, None)
 
+    def _is_empty(self, queue: str) -> bool:
+        with self._connected() as producer:
+            found = producer.channel.queue_declare(queue, durable=True, auto_delete=False)
+        return not found.message_count
+
     @contextmanager
     def _connected(self) -> Iterator[Any]:
+        app = self._app
         try:
             if self._producer is None:
-                connection = self._app.connection_for_write().ensure_connection(max_retries=0)
-                self._producer = self._app.amqp.Producer(connection.default_channel)
+                connection = app.connection_for_write().ensure_connection(max_retries=0)
+                self._producer = app.amqp.Producer(connection.default_channel)
             yield self._producer
         except Exception as error:  # Each kind of broker has errors of its own.
+            with suppress(Exception):
+                self._producer.connection.collect()
             self._producer = None
             raise NbflowError(f"Waits for the broker, which can't be reached: {error}") from error
 
 
 @cache
-def _agent() -> "Agent":
+def _runner() -> "Runner":
     """Each of Celery's pool processes makes its own, and its fork servers start by exec."""
-    from nbflow.worker.remote.agent import Agent, worker_project
+    from nbflow.worker.remote.agent import worker_project
+    from nbflow.worker.remote.runner import Runner
 
-    return Agent(worker_project())
+    return Runner(worker_project())
 
 
 def _serve(session: str) -> None:
-    _agent().serve(session)
+    from celery.exceptions import Reject
+
+    from nbflow.worker.remote.agent import Agent
+
+    try:
+        Agent(_runner(), session).serve()
+    except StoreError as error:
+        raise Reject(str(error), requeue=True) from None
+
+
+def _close(**_: object) -> None:
+    if _runner.cache_info().currsize:
+        _runner().close()
 
 
 def run_worker(queues: Sequence[str], concurrency: int | None, name: str | None) -> None:
-    from celery.signals import worker_process_shutdown
-
     from nbflow.worker.remote.agent import check_worker_settings
 
     project = Project.find()
     app = make_app(project)
     check_worker_settings(project)
-    app.task(name=_TASK)(_serve)
+    from celery.signals import worker_process_shutdown
 
-    def close(**_: object) -> None:
-        if _agent.cache_info().currsize:
-            _agent().close()
-
-    worker_process_shutdown.connect(close)
-    options = [
-        f"--queues={','.join(queues)}",
-        "--without-mingle",
-        "--without-gossip",
-        "--without-heartbeat",
-    ]
-    options += [f"--concurrency={concurrency}"] * bool(concurrency) + [f"--hostname={name}"] * bool(
-        name
+    app.task(name=TASK)(_serve)
+    worker_process_shutdown.connect(_close)
+    given = {"queues": ",".join(queues), "concurrency": concurrency, "hostname": name}
+    options = [f"--{option}={value}" for option, value in given.items() if value]
+    app.worker_main(
+        ["worker", "--without-mingle", "--without-gossip", "--without-heartbeat", *options]
     )
-    app.worker_main(["worker", *options])

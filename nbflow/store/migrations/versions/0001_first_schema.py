@@ -98,7 +98,10 @@ def upgrade() -> None:
         sa.Column("holder", sa.Text(), nullable=True),
         sa.Column("beats", sa.Integer(), nullable=False),
         sa.Column("idle", sa.Boolean(), nullable=False),
-        sa.Column("stop", sa.Text(), nullable=True),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("map_index", sa.Integer(), nullable=False),
+        sa.Column("try_number", sa.Integer(), nullable=True),
+        sa.Column("notebook", sa.Text(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_remote_jobs")),
     )
