@@ -9,6 +9,7 @@ from nbflow.model.services import Services
 from nbflow.system.project import Project
 
 _bound: tuple[Project, Services, int] | None = None
+_found: Project | None = None
 
 
 def bind(project: Project, services: Services) -> None:
@@ -27,8 +28,19 @@ def bound(project: Project, services: Services) -> Iterator[None]:
         _bound = before
 
 
+@contextmanager
+def same_project() -> Iterator[None]:
+    """Looks for the project and reads its settings once, not at each use."""
+    global _found
+    before, _found = _found, project()
+    try:
+        yield
+    finally:
+        _found = before
+
+
 def project() -> Project:
-    return _bound[0] if _bound else Project.find()
+    return _bound[0] if _bound else _found or Project.find()
 
 
 def services() -> Services:

@@ -43,9 +43,10 @@ class DagBag:
     ) -> None:
         folder = Path(dag_folder or self.dag_folder).absolute()
         files = [folder] if folder.is_file() else find_dag_files(folder, bridge.project().settings)
-        for path in files:
-            if path.suffix.lower() == ".py":
-                self.process_file(path)
+        with bridge.same_project():
+            for path in files:
+                if path.suffix.lower() == ".py":
+                    self.process_file(path)
 
     def process_file(self, filepath: str | os.PathLike[str], **ignored: Any) -> list[DAG]:
         path = Path(filepath).absolute()

@@ -48,10 +48,10 @@ def convert(text: str, kind: type[T], section: str, key: str) -> T:
 
 def all_options(root: Path) -> Sections:
     sections = {name: dict(options) for name, options in _file_sections(root).items()}
-    for name, text in os.environ.items():
+    for name in [name for name in os.environ if name.startswith(_PREFIX)]:
         section, _, key = name.removeprefix(_PREFIX).lower().partition("__")
-        if name.startswith(_PREFIX) and key:
-            sections.setdefault(section, {})[key] = text
+        if key:
+            sections.setdefault(section, {})[key] = os.environ[name]
     return sections
 
 

@@ -79,10 +79,11 @@ class Project:
     def relative(self, path: Path) -> str:
         """How the store names a file, so that a project can be moved. Undo it with `root /`."""
         # Only the folder is resolved: a link in dags/ keeps its own name.
-        for whole in (Path(os.path.abspath(path)), path.parent.resolve() / path.name):
-            if whole.is_relative_to(self.root):
-                return whole.relative_to(self.root).as_posix()
-        return str(whole)
+        inside = os.path.join(self.root, "")
+        whole = os.path.abspath(path)
+        if not whole.startswith(inside):
+            whole = str(path.parent.resolve() / path.name)
+        return "." if whole == str(self.root) else whole.removeprefix(inside)
 
     def run_folder(self, run: int) -> Path:
         """Holds all of a run's files: logs, values, checkpoints and executed notebooks."""
