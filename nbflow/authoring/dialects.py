@@ -24,6 +24,7 @@ class Rules:
     pull_from_any_task: bool  # What `xcom_pull` does when no task is named.
     pull_keeps_gaps: bool  # A task that pushed nothing gives None, not nothing.
     pull_unwraps_single: bool  # A mapped task's only value comes bare.
+    nothing_gathered_is_none: bool  # What a mapped task's output is if no index pushed one.
     xcom_keys_become_text: bool
     xcom_inner_tuples_become_lists: bool
     exit_zero_succeeds: bool
@@ -46,6 +47,7 @@ _NBFLOW = Rules(
     pull_from_any_task=True,
     pull_keeps_gaps=True,
     pull_unwraps_single=False,
+    nothing_gathered_is_none=False,
     xcom_keys_become_text=False,
     xcom_inner_tuples_become_lists=False,
     exit_zero_succeeds=True,
@@ -72,6 +74,7 @@ _AIRFLOW_2 = replace(
     legacy_context=True,
     date_variable="AIRFLOW_CTX_EXECUTION_DATE",
     pull_keeps_gaps=False,
+    nothing_gathered_is_none=True,
     xcom_inner_tuples_become_lists=True,
 )
 _AIRFLOW_3 = replace(

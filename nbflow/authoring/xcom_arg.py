@@ -29,8 +29,8 @@ class XComArg(TaskLike, Resolvable):
 
     def items(self, context: Context) -> list[Any]:
         """What a task that is expanded over this gets."""
-        items: list[Any] = as_items(self.resolve(context))
-        return items
+        resolved = self.resolve(context)
+        return [] if resolved is None else list(as_items(resolved))
 
     def item(self, context: Context, index: int) -> Any:
         """One of `items`. It must not fetch the rest, since every index asks for its own."""
@@ -110,7 +110,7 @@ class PlainXComArg(XComArg):
         index = ti.map_index if beside else None if source.is_mapped else UNMAPPED
         values = ti.xcoms.values(source.task_id, self.key, index)
         if index is None:
-            return values
+            return None if not values and source.rules.nothing_gathered_is_none else values
         if values or self.key == RETURN_KEY or source.multiple_outputs:
             return values[0] if values else None
         raise XComNotFound(

@@ -149,7 +149,7 @@ class _BeyondAirflow(Exception):
 
 def as_stored(value: Any, rules: Rules) -> Any:
     """What Airflow would give back for `value`. One that it can't store keeps its types."""
-    if not rules.xcom_keys_become_text or type(value) not in (dict, list, tuple):
+    if not rules.xcom_keys_become_text:
         return value
     try:
         return _as_airflow(value, rules.xcom_inner_tuples_become_lists, 0)
@@ -158,7 +158,7 @@ def as_stored(value: Any, rules: Rules) -> Any:
 
 
 def _as_airflow(value: Any, flatten_tuples: bool, depth: int) -> Any:
-    kind = type(value)
+    kind = dict if isinstance(value, dict) else type(value)
     if kind not in (dict, list, tuple):
         return value
     if depth > NESTING:

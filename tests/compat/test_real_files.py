@@ -6,6 +6,7 @@ from tests.compat.scenario import scenario
 from tests.support.commands import run, write, xcoms
 
 MAIN = """
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from airflow import DAG
@@ -64,6 +65,9 @@ with DAG("main", schedule=WholeYear(), start_date=datetime(2024, 1, 1), params={
         return named("inner")(value)
 
     gather(group.expand(value=["{{ ds }}"]))
+    nothing = named("none").expand(x=[])
+    task(lambda values: repr(values), task_id="of_none", trigger_rule="all_done")(nothing)
+    task(lambda got: repr(got), task_id="counted")(task(lambda: Counter([7]), task_id="count")())
     Prepared(task_id="prepared", a="query.sql")
     Show(task_id="interval", a="{{ data_interval_start | ds }}")
     task(lambda: Point(1), task_id="point")()
@@ -94,6 +98,8 @@ finished = scenario(
         "all_joined": [1, 2, "a", "b", "c"],
         "all_zipped": [[1, "a"], [2, "b"], [0, "c"]],
         "all_inner": ["{{ ds }}"],
+        "of_none": "None",
+        "counted": "{'7': 1}",
         "prepared": "SELECT 2, 2024-03-05",
         "interval": "2024-01-01",
         "by_hand": "2024-03-05",
