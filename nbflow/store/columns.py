@@ -25,6 +25,16 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Prose(sa.TypeDecorator[str]):
+    """Text that may quote anything, such as an error's. PostgreSQL can't hold a NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\\x00").encode(errors="replace").decode()
+
+
 class Encoded(sa.TypeDecorator[Any]):
     """A record of the given type, stored as JSON text."""
 

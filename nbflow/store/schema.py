@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 REVISIONS = ("0001",)
+MIGRATIONS = Path(__file__).with_name("migrations")
 
 _version = sa.Table(
     "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
@@ -21,10 +22,15 @@ _version = sa.Table(
 
 def prepare(engine: sa.Engine, project: Project) -> None:
     with engine.connect() as connection:
-        if revision(connection) == REVISIONS[-1]:
+        if (found := revision(connection)) == REVISIONS[-1]:
             return
     with engine.begin() as connection:
+        if found and connection.dialect.name == "sqlite":
+            # It alters a table by dropping it for a copy, which would cascade to a run's tasks.
+            connection.detach()
+            connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
         dialects.lock_out_other_writers(connection)
+        dialects.allow_pauses(connection)
         found = revision(connection)
         if found is None:
             tables.metadata.create_all(connection, checkfirst=False)
@@ -52,6 +58,5 @@ def alembic_config(connection: sa.Connection) -> "Config":
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    folder = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", folder.replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config

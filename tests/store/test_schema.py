@@ -1,5 +1,7 @@
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 
 import pytest
 import sqlalchemy as sa
@@ -8,10 +10,29 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from nbflow.model.base import utcnow
 from nbflow.model.errors import StoreError
+from nbflow.model.records import TaskRecord
 from nbflow.store import database as database_module
-from nbflow.store import schema, tables
+from nbflow.store import schema, tables, tasks
 from nbflow.store.database import Database
+from tests.support.history import add_run
+
+# As a later release might write it. SQLite has to copy the table to alter it.
+NEXT_FORMAT = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "next", "{current}"
+
+def upgrade():
+    if op.get_bind().dialect.name == "postgresql":
+        assert op.get_bind().scalar(sa.text("SHOW idle_in_transaction_session_timeout")) == "0"
+    with op.batch_alter_table("runs") as runs:
+        runs.add_column(sa.Column("note", sa.Text))
+        runs.alter_column("reason", nullable=True)
+    assert not {fails}
+"""
 
 
 def test_migrations_build_the_schema_that_a_new_project_gets(database):
@@ -24,6 +45,32 @@ def test_migrations_build_the_schema_that_a_new_project_gets(database):
     engine.dispose()
     scripts = ScriptDirectory.from_config(config).walk_revisions()
     assert tuple(reversed([each.revision for each in scripts])) == schema.REVISIONS
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_upgrade_is_backed_up_and_keeps_every_row(database, monkeypatch, tmp_path, fails):
+    run = add_run(database, utcnow())
+    with database.write() as db:
+        tasks.put(db, [TaskRecord(run, "t")])
+    current = schema.REVISIONS[-1]
+    folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
+    (folder / "versions/next.py").write_text(NEXT_FORMAT.format(current=current, fails=fails))
+    monkeypatch.setattr(schema, "MIGRATIONS", folder)
+    monkeypatch.setattr(schema, "REVISIONS", (*schema.REVISIONS, "next"))
+
+    with pytest.raises(AssertionError) if fails else nullcontext():
+        schema.prepare(database.engine, database.project)
+
+    with database.write() as db:
+        assert schema.revision(db) == (current if fails else "next")
+        assert ("note" in {each["name"] for each in sa.inspect(db).get_columns("runs")}) != fails
+        assert len(tasks.find(db, run)) == 1
+        db.execute(tables.runs.delete())
+        assert not tasks.find(db, run)
+    (backup,) = (database.project.state / "backups").iterdir()
+    with closing(sqlite3.connect(backup)) as old:
+        assert old.execute("SELECT * FROM alembic_version").fetchall() == [(current,)]
+        assert old.execute("SELECT task_id FROM tasks").fetchall() == [("t",)]
 
 
 def test_a_newer_database_is_refused(database):
