@@ -19,7 +19,7 @@ def descendants(pid: int) -> list[int]:
 
     try:
         return [each.pid for each in psutil.Process(pid).children(recursive=True)]
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return []
 
 

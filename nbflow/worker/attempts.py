@@ -69,10 +69,10 @@ class Attempt:
             self.write(f"[nbflow] {reason}: stopping the task.\n")
             self.interrupt(reason)
 
-    def died(self, what: str, code: int | None, output: str = "") -> None:
+    def died(self, how: str, output: str = "") -> None:
         if self.finished:
             return
-        reason = self._stopped or f"{what} {self._supervisor.exits.describe(code)}"
+        reason = self._stopped or how
         if self._stopped is None:
             self.write(f"{output}[nbflow] {reason}.\n")
         detail = TaskDetail(failure=Failure(reason, output))

@@ -118,7 +118,7 @@ class Attempt:
             began = self._record.detail.deferral and self._record.started_at
             left = limit - (utcnow() - began) if began else limit
             signal.signal(signal.SIGALRM, self._on_timeout)
-            signal.setitimer(signal.ITIMER_REAL, max(left.total_seconds(), 1e-6))
+            signal.setitimer(signal.ITIMER_REAL, min(max(left.total_seconds(), 1e-6), 1e8))
         try:
             if deferral := self._record.detail.deferral:
                 return self._resume(deferral)

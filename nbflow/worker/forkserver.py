@@ -56,22 +56,35 @@ class ForkServer:
         return None
 
     def _fork_on_request(self, exits: socket.socket) -> list[int] | None:
+        poll = select.poll()  # `select` can't take the high descriptors of a busy supervisor.
+        for each in (self._channel.socket, exits):
+            poll.register(each, select.POLLIN)
         while True:
-            readable = select.select([self._channel.socket, exits], [], [])[0]
-            if self._channel.socket in readable:
+            readable = dict(poll.poll())
+            if self._channel.socket.fileno() in readable:
                 request, descriptors, _, _ = socket.recv_fds(self._channel.socket, ID_BYTES, 3)
                 if not request:
                     return None
-                if not (pid := os.fork()):
+                if (news := self._fork(int.from_bytes(request))) is None:
                     return descriptors
-                self._children[pid] = int.from_bytes(request)
                 for descriptor in descriptors:
                     os.close(descriptor)
-                self._channel.send(Spawned(self._children[pid], pid))
-            if exits in readable:
+                self._channel.send(news)
+            if exits.fileno() in readable:
                 exits.recv(4096)
                 for exited in self._reap():
                     self._channel.send(exited)
+
+    def _fork(self, request: int) -> Spawned | Exited | None:
+        """None in the child."""
+        try:
+            pid = os.fork()
+        except OSError as error:
+            return Exited(request, error.errno or 0)
+        if not pid:
+            return None
+        self._children[pid] = request
+        return Spawned(request, pid)
 
     def _become_child(self, control: int, calls: int, output: int) -> tuple[int, int]:
         os.setsid()

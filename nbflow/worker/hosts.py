@@ -62,11 +62,17 @@ class Host:
     def _spawn(self, request: Spawn) -> None:
         kernel = launch(self._servers.kernels(request.imports), Begin((request.step,)))
         kernel.on_start = lambda: self.child.send(Spawned(request.id, kernel.pid or 0))
-        kernel.on_exit = lambda code: self.child.send(Exited(request.id, code or 0, kernel.tail))
+
+        def ended(code: int | None) -> None:
+            output = f"{kernel.tail}It {kernel.fault}." if kernel.fault else kernel.tail
+            self.child.send(Exited(request.id, code or 0, output))
+
+        kernel.on_exit = ended
         self._kernels = [*(each for each in self._kernels if not each.ended), kernel]
 
     def _ended(self, code: int | None) -> None:
         for kernel in self._kernels:
             kernel.kill()
+        how = f"{self._name} {self.child.ending(code)}"
         while self.attempts:
-            self.attempts.popitem()[1].died(self._name, code, self.child.tail)
+            self.attempts.popitem()[1].died(how, self.child.tail)

@@ -19,6 +19,9 @@ from nbflow.system.project import SCRATCH_VARIABLE
 from nbflow.worker.forkserver import ID_BYTES
 from nbflow.worker.processes import Child, Supervisor
 
+# With more, the server and its supervisor could each wait for the other to read.
+_MOST_UNANSWERED = 64
+
 
 class Launcher(Protocol):
     supervisor: Supervisor
@@ -29,7 +32,12 @@ class Launcher(Protocol):
 def launch(launcher: Launcher, orders: Begin) -> Child:
     """No callback of the child's is called before this returns."""
     child = Child(launcher.supervisor)
-    launcher.start(child, orders)
+    try:
+        child.connect()
+    except OSError as error:
+        child.could_not_start(error)
+    else:
+        launcher.start(child, orders)
     return child
 
 
@@ -57,8 +65,7 @@ class Fresh:
                 start_new_session=True,
             )
         except OSError as error:
-            child.tail = f"Can't start {sys.executable}: {error}"
-            loop.call_soon(child.exited, None)
+            child.could_not_start(error)
             return
         child.handed_over(orders)
         child.pid = process.pid
@@ -91,6 +98,7 @@ class Forking:
         self.server: Child | None = None
         self._waiting: list[tuple[Child, Begin]] = []
         self._children: dict[int, Child] = {}
+        self._unanswered: set[int] = set()
         self._ids = itertools.count()
         self._retired = False
 
@@ -109,16 +117,21 @@ class Forking:
             self._parent.start(child, replace(orders, steps=(self._step, *orders.steps)))
             return
         self.warm()
-        if self.server and self.server.ready and self.server.control.is_open:
-            request = next(self._ids)
-            with suppress(OSError):  # The server has just died; its successor will be asked.
-                socket.send_fds(
-                    self.server.control.socket, [request.to_bytes(ID_BYTES)], child.far_ends
-                )
-                self._children[request] = child
-                child.handed_over(orders)
-                return
-        self._waiting.append((child, orders))
+        server, has_room = self.server, len(self._unanswered) < _MOST_UNANSWERED
+        if not (server and server.ready and server.control.is_open and has_room):
+            self._waiting.append((child, orders))
+            return
+        request = next(self._ids)
+        try:
+            socket.send_fds(server.control.socket, [request.to_bytes(ID_BYTES)], child.far_ends)
+        except ConnectionError:  # The server has just died; its successor will be asked.
+            self._waiting.append((child, orders))
+        except OSError as error:
+            child.could_not_start(error)
+        else:
+            self._children[request] = child
+            self._unanswered.add(request)
+            child.handed_over(orders)
 
     def retire(self) -> None:
         """The server ends once its children have."""
@@ -144,9 +157,16 @@ class Forking:
                 self.forkable = message.forkable
                 self._start_waiting()
             case Spawned():
+                self._unanswered.discard(message.id)
                 self._children[message.id].started(message.pid)
+            case Exited() if message.id in self._unanswered:  # Its code is the fork's errno.
+                self._unanswered.discard(message.id)
+                error = OSError(message.code, os.strerror(message.code))
+                self._children.pop(message.id).could_not_start(error)
             case Exited():
                 self._children.pop(message.id).exited(message.code)
+        if self._waiting and not self._unanswered:
+            self._start_waiting()
         if self._retired:
             self.retire()
 
@@ -158,7 +178,7 @@ class Forking:
 
     def _server_ended(self, code: int | None) -> None:
         server, self.server = self.server, None
-        orphans, self._children = self._children, {}
+        orphans, self._children, self._unanswered = self._children, {}, set()
         for child in orphans.values():  # They go on, and show their end by hanging up.
             child.exit_is_reported = False
             if not child.control.is_open:
@@ -166,6 +186,6 @@ class Forking:
         if server and not server.ready:
             waiting, self._waiting = self._waiting, []
             for child, _ in waiting:
-                child.tail = server.tail
+                child.tail, child.fault = server.tail, server.fault
                 child.exited(code)
         self._start_waiting()

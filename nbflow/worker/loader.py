@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from nbflow.model.errors import LoadError
+from nbflow.model.errors import LoadError, summary
 from nbflow.model.messages import Begin, Message, Ready, Step
 from nbflow.model.spec import LoadedFile
 from nbflow.worker.launchers import launch
@@ -48,8 +48,9 @@ class Loader:
             self._supervisor.loop.call_soon(self._load_notebook)
         try:
             loaded = load_notebook_file(path, self._supervisor.project)
+            msgspec.json.encode(loaded)  # What can't be stored would hold up every other file.
         except Exception as error:  # One odd file must not stop the scheduler that reads it.
-            loaded = self._failed(path, f"Can't read it: {type(error).__name__}: {error}")
+            loaded = self._failed(path, f"Can't read it: {summary(error)}")
         done(loaded)
 
     def _start_more(self) -> None:
@@ -95,11 +96,16 @@ class Loader:
 
         def hear(message: Message) -> None:
             if isinstance(message, Ready):
-                finish(msgspec.convert(message.result, LoadedFile))
+                try:
+                    loaded = msgspec.convert(message.result, LoadedFile)
+                except msgspec.ValidationError as error:
+                    problem = "A setting has the wrong type, or is a number that isn't finite"
+                    loaded = self._failed(path, f"{problem}: {error}.")
+                finish(loaded)
 
         def ended(code: int | None) -> None:
             if child in self._running:
-                how = self._supervisor.exits.describe(code)
+                how = child.ending(code)
                 finish(
                     self._failed(path, f"The process that loaded it {how}.\n{child.tail}".strip())
                 )

@@ -10,7 +10,7 @@ from nbflow.worker.executor import Report
 from nbflow.worker.hosts import Host
 from nbflow.worker.launchers import Forking, launch
 from nbflow.worker.logs import Log
-from nbflow.worker.processes import Child
+from nbflow.worker.processes import Child, not_started
 from nbflow.worker.warm import HOST, WarmServers
 
 _TASK = Begin(entry="nbflow.worker.task_process:main")
@@ -30,12 +30,22 @@ class LocalExecutor:
     def start(self, job: Job, dag: PinnedDag, task: TaskSpec | None) -> None:
         attempt = self._attempts[job.id] = Attempt(self._servers.supervisor, job, task, self._done)
         attempt.echo = self.echo
+        try:
+            self._start(attempt, dag, task)
+        except OSError as error:
+            how = f"The task's process {not_started(error)}"
+            self._servers.supervisor.loop.call_soon(attempt.died, how)
+
+    def _start(self, attempt: Attempt, dag: PinnedDag, task: TaskSpec | None) -> None:
+        job = attempt.job
         if job.kind is JobKind.WATCH:
             self._triggerer(job.run.version, dag).start(attempt)
             return
         versions = self._runs.setdefault(job.run.id, {})
         if job.run.version not in versions:
             self._servers.renew_if_stale()
+            if len(self._attempts) == 1:  # Whatever ran out of memory until now was not ours.
+                self._servers.supervisor.exits.reset()
             for old in [version for version, each in versions.items() if not each.jobs]:
                 versions.pop(old).close()
             versions[job.run.version] = _RunProcesses(self._servers, job.run.id, dag, self._report)
@@ -56,11 +66,10 @@ class LocalExecutor:
     def _done(self, outcome: Outcome) -> None:
         job = self._attempts.pop(outcome.job).job
         if job.kind is JobKind.WATCH:
-            host, server = self._triggerers[job.run.version]
-            if not host.attempts:
+            if (found := self._triggerers.get(job.run.version)) and not found[0].attempts:
+                host, server = self._triggerers.pop(job.run.version)
                 host.close()
                 server.retire()
-                del self._triggerers[job.run.version]
         elif processes := self._runs.get(job.run.id, {}).get(job.run.version):
             processes.finished(job)
         self._report(outcome)
@@ -160,7 +169,7 @@ class _RunProcesses:
             match message:
                 case Ready():
                     attempt.start_clock(_OWN_TIMEOUT_SECONDS)
-                case Idle():
+                case Idle() if not attempt.finished:
                     self._report(message)
                 case Outcome():
                     child.is_busy = False
@@ -168,10 +177,11 @@ class _RunProcesses:
                     attempt.finish(message)
 
         def ended(code: int | None) -> None:
-            # Without a pid it never began: its server failed, and `tail` says how.
-            if child.pid is None:
-                attempt.died("Loading the DAG file failed: the process", code, child.tail)
-            attempt.died("The task's process", code)
+            if child.pid is None and not child.fault:  # Its server failed, and `tail` says how.
+                how = f"Loading the DAG file failed: the process {child.ending(code)}"
+                attempt.died(how, child.tail)
+            elif not attempt.finished:
+                attempt.died(f"The task's process {child.ending(code)}")
             attempt.close_log()
 
         child.on_message, child.on_output, child.on_exit = hear, attempt.write, ended

@@ -32,7 +32,8 @@ class Log:
             cut = f"\n[nbflow] A log keeps {kept}: {left_out} bytes are cut here.\n"
             self._put((cut.encode() if left_out else b"") + self._end)
         if self._file:
-            self._file.close()
+            with suppress(OSError):
+                self._file.close()
         self._file, self._held, self._end = None, "", b""
 
     def _append(self, content: bytes) -> None:

@@ -1,7 +1,9 @@
 """A child process as its supervisor sees it: messages, calls, output and its end."""
 
 import codecs
+import errno
 import os
+import resource
 import signal
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
@@ -9,7 +11,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from nbflow.model.messages import Begin, Call, Message, Ready
+from nbflow.model.errors import summary
+from nbflow.model.messages import Begin, Call, Message, Ready, Reply
 from nbflow.system.exits import ExitReader, descendants, kill_group, kill_tree
 from nbflow.system.project import Project
 from nbflow.system.remote import answer
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 GRACE_SECONDS = 1.0
 TAIL_CHARACTERS = 8000
+_OWN_DESCRIPTORS = 40  # Kept back for the database, wake-ups and imports.
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
@@ -40,6 +44,26 @@ class Supervisor:
 
         return StoreServices(Database(self.project))
 
+    def require_room(self, descriptor: int) -> None:
+        """`descriptor` is the latest opened. Children must leave room for their logs and us."""
+        wanted = descriptor + len(self.children) + _OWN_DESCRIPTORS
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < wanted:
+            if 0 <= hard < wanted:
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+            with suppress(ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def not_started(error: OSError) -> str:
+    """Completes a sentence such as "The task's process ..."."""
+    remedies = {
+        errno.EMFILE: ". Raise `ulimit -n`, or lower the setting `parallelism`",
+        errno.EAGAIN: ". Raise `ulimit -u`, or lower the setting `parallelism`",
+        errno.ENOMEM: ". Free some memory, or lower the setting `parallelism`",
+    }
+    return f"could not be started: {error.strerror}{remedies.get(error.errno or 0, '')}"
+
 
 def _ignore(*_: object) -> None:
     pass
@@ -57,20 +81,37 @@ class Child:
         self.is_busy = True  # Whether it may have started other processes.
         self.exit_is_reported = True  # Unless the fork server that would report it has died.
         self.tail = ""
+        self.fault = ""  # Why it never began, or why we ended it.
         self.on_start: Callable[[], None] = _ignore
         self.on_message: Callable[[Message], None] = _ignore
         self.on_output: Callable[[str], None] = _ignore
         self.on_exit: Callable[[int | None], None] = _ignore
-        self.control = Wire(supervisor.loop, self._receive, self._hung_up)
-        self._calls = Wire(supervisor.loop, self._answer)
-        self._output, far_output = os.pipe()
-        os.set_blocking(self._output, False)
-        supervisor.loop.add_reader(self._output, self.read_output)
-        self.far_ends = [self.control.far, self._calls.far, far_output]
+        self.control = Wire(supervisor.loop, self._receive, self._garbled, self._hung_up)
+        self._calls = Wire(supervisor.loop, self._answer, self._garbled)
+        self._output: int | None = None
+        self.far_ends: list[int] = []
         self._decoder = _Decoder("replace")
         self._held: list[Message] | None = []
         self._doomed = False
         supervisor.children.add(self)
+
+    def connect(self) -> None:
+        for wire in (self.control, self._calls):
+            self.far_ends.append(wire.open())
+        self._output, far_output = os.pipe()
+        self.far_ends.append(far_output)
+        os.set_blocking(self._output, False)
+        self.supervisor.loop.add_reader(self._output, self.read_output)
+        self.supervisor.require_room(far_output)
+
+    def could_not_start(self, error: OSError) -> None:
+        self.fault = not_started(error)
+        self._close_descriptors()
+        self.supervisor.loop.call_soon(self.exited, None)
+
+    def ending(self, code: int | None) -> str:
+        """Completes a sentence such as "The task's process ..."."""
+        return self.fault or self.supervisor.exits.describe(code)
 
     def send(self, message: Message) -> None:
         if self._held is None:
@@ -133,23 +174,21 @@ class Child:
         """Closes our ends, which tells a server or a host to exit."""
         if not self.ended:
             self.ended = True
-            self._close_far_ends()
-            self.control.close()
-            self._calls.close()
-            self.supervisor.loop.remove_reader(self._output)
-            os.close(self._output)
+            self._close_descriptors()
             self.supervisor.children.discard(self)
 
     def read_output(self) -> bool:
+        if self._output is None:
+            return False
         try:
-            chunk = b"" if self.ended else os.read(self._output, 1 << 16)
+            chunk = os.read(self._output, 1 << 16)
         except BlockingIOError:
             return False
         if chunk:
             text = self._decoder.decode(chunk)
             self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
             self.on_output(text)
-        elif not self.ended:
+        else:
             self.supervisor.loop.remove_reader(self._output)
         return bool(chunk)
 
@@ -166,13 +205,30 @@ class Child:
 
     def _answer(self, message: Message) -> None:
         if isinstance(message, Call):
-            self._calls.send(answer(self.supervisor.services, message))
+            try:
+                self._calls.send(answer(self.supervisor.services, message))
+            except Exception as error:  # One task's odd request must not end all the others.
+                problem = f"nbflow can't do {message.method}: {summary(error)}"
+                self._calls.send(Reply(error=problem))
+
+    def _garbled(self, error: Exception) -> None:
+        self.fault = f"sent a message that nbflow can't read ({error})"
+        self.kill()
 
     def _hung_up(self) -> None:
         if not self.exit_is_reported:
             if self.pid is not None:
                 kill_group(self.pid)
             self.exited(None)
+
+    def _close_descriptors(self) -> None:
+        self._close_far_ends()
+        self.control.close()
+        self._calls.close()
+        if self._output is not None:
+            self.supervisor.loop.remove_reader(self._output)
+            os.close(self._output)
+            self._output = None
 
     def _close_far_ends(self) -> None:
         while self.far_ends:

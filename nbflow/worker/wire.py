@@ -5,6 +5,8 @@ from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
+
 from nbflow.model.messages import Message
 from nbflow.system.channel import decode, encode
 
@@ -16,15 +18,20 @@ class Wire:
         self,
         loop: AbstractEventLoop,
         on_message: Callable[[Message], None],
+        on_garble: Callable[[Exception], None],
         on_close: Callable[[], None] = lambda: None,
     ) -> None:
-        self.socket, far = socket.socketpair()
-        self.far = far.detach()
-        self.is_open = True
+        self.is_open = False
         self._loop, self._on_message, self._on_close = loop, on_message, on_close
-        self._descriptor = self.socket.fileno()
+        self._on_garble = on_garble
         self._received, self._unsent = bytearray(), bytearray()
-        loop.add_reader(self._descriptor, self.read)
+
+    def open(self) -> int:
+        """Returns the descriptor of the child's end."""
+        self.socket, far = socket.socketpair()
+        self.is_open, self._descriptor = True, self.socket.fileno()
+        self._loop.add_reader(self._descriptor, self.read)
+        return far.detach()
 
     def send(self, message: Message) -> None:
         if not self.is_open:
@@ -52,13 +59,19 @@ class Wire:
         if b"\n" in chunk:
             *lines, self._received = self._received.split(b"\n")
             for line in lines:
-                self._on_message(decode(line))
+                try:
+                    message = decode(line)
+                except (ValueError, RecursionError, msgspec.DecodeError) as error:
+                    self._on_garble(error)
+                else:
+                    self._on_message(message)
         return True
 
     def finish_sending(self) -> None:
         """The child reads the end of its channel."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_WR)
+        if self.is_open:
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         if self.is_open:

@@ -3,6 +3,7 @@
 import pytest
 
 from nbflow.client import Client
+from nbflow.model.base import utcnow
 from tests.support.commands import write
 from tests.support.notebooks import is_gone, log_of
 
@@ -163,3 +164,18 @@ def test_a_command_ends_when_the_earlier_run_that_it_depends_on_has_failed(proje
     held = run(project, text)["a"]
     assert (held.state, held.try_number) == ("skipped", 0)
     assert "Resume or clear it first" in held.reason
+
+
+def test_a_run_by_hand_is_dated_now_and_runs_before_the_start_date(project):
+    before = utcnow().date().isoformat()
+    tasks = run(
+        project,
+        """
+        from datetime import datetime
+        from airflow.sdk import DAG, task
+
+        with DAG("d", schedule="@daily", start_date=datetime(datetime.now().year + 2, 1, 1)):
+            task(lambda day: day, task_id="a")("{{ ds }}")
+    """,
+    )
+    assert returned(tasks)["a"] in (before, utcnow().date().isoformat())
