@@ -119,7 +119,7 @@ class Chaos:
         self.keep_two_schedulers()
         self.set_paused(True)
         self.wait(lambda: not self.unfinished_runs(), 120)
-        daemon.stop(self.database)
+        daemon.stop(self.database.project)
         self.wait(lambda: not self.processes(), 30)
 
     def set_paused(self, paused):

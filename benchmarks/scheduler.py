@@ -138,7 +138,7 @@ def measure_project(dag_count, task_count, idle_seconds):
             time.sleep(3)
             return measure(database, idle_seconds)
         finally:
-            daemon.stop(database)
+            daemon.stop(database.project)
 
 
 def measure_memory(task_count):
@@ -154,7 +154,7 @@ def measure_memory(task_count):
                 ours = (psutil.Process(each.pid) for each in (*status.schedulers, *status.drivers))
                 yield " + ".join(f"{process.memory_info().rss / 1e6:.1f}" for process in ours)
         finally:
-            daemon.stop(database)
+            daemon.stop(database.project)
 
 
 def has_run(database, count):

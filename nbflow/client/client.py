@@ -88,7 +88,7 @@ class Client:
     def scheduler(self) -> Scheduler:
         from nbflow.client.scheduler import Scheduler
 
-        return Scheduler(self.database)
+        return Scheduler(self.project, lambda: self.database)
 
     @cached_property
     def variables(self) -> Variables:

@@ -1,16 +1,24 @@
 """The project's background scheduler."""
 
+from collections.abc import Callable
+
 from nbflow.client.reading import reading
 from nbflow.client.views import SchedulerStatus
 from nbflow.model.states import RunState
 from nbflow.scheduler import daemon
 from nbflow.store import history
 from nbflow.store.database import Database
+from nbflow.system.project import Project
 
 
 class Scheduler:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, project: Project, database: Callable[[], Database]) -> None:
+        self._project, self._open = project, database
+
+    @property
+    def _database(self) -> Database:
+        """Only on use, so that wrong settings can't keep the scheduler from being stopped."""
+        return self._open()
 
     def status(self) -> SchedulerStatus:
         counts: dict[RunState, int] = {}
@@ -38,9 +46,7 @@ class Scheduler:
 
     def stop(self) -> bool:
         """Returns whether it was running. Tasks that are running finish."""
-        was_running = daemon.status(self._database).running
-        daemon.stop(self._database)
-        return was_running
+        return daemon.stop(self._project)
 
     def serve(self) -> None:
         """Is the scheduler, in this process, until Ctrl-C or SIGTERM."""

@@ -46,6 +46,8 @@ class Agenda:
         self._wake_at |= dict.fromkeys(consumers, now)
 
     def next_wake(self, held_files: Collection[str]) -> datetime | None:
+        if not held_files:
+            return min(self._wake_at.values(), default=None)
         free = (at for key, at in self._wake_at.items() if self._dags[key].file not in held_files)
         return min(free, default=None)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from nbflow.model.base import Record, utcnow
 from nbflow.model.errors import NbflowError
 from nbflow.model.records import ProcessRecord
-from nbflow.scheduler import consent
+from nbflow.scheduler import consent, presence
 from nbflow.store import leases, processes
 from nbflow.store.database import Database
 from nbflow.system.project import Project
@@ -74,21 +74,24 @@ def restart_if_enabled(database: Database) -> bool:
     return True
 
 
-def stop(database: Database) -> Status:
-    """Disables the scheduler and ends those on this machine. Running tasks finish first."""
-    if not (database.project.state.exists() and database.exists()):
-        return status(database)
-    with _alone(database.project):
-        consent.withdraw(database.project)
-        before = status(database)
-        schedulers = list(filter(processes.is_local, before.schedulers))
+def stop(project: Project) -> bool:
+    """Disables the scheduler and ends those on this machine. Returns whether there were any.
+
+    Running tasks finish first. It needs neither the database nor valid settings.
+    """
+    if not project.state.exists():
+        return False
+    with _alone(project):
+        consent.withdraw(project)
+        schedulers = presence.find(project, "scheduler")
         _signal(schedulers, signal.SIGTERM, signal.SIGCONT)
         if not _ended(schedulers, STOP_SECONDS):
             _signal(schedulers, signal.SIGKILL)
             _ended(schedulers, STOP_SECONDS)
-        if schedulers:
-            _ended(list(filter(processes.is_local, status(database).drivers)), 2)
-    return status(database)
+        drivers = presence.find(project, "driver")
+        _signal(drivers, signal.SIGTERM)
+        _ended(drivers, 2)
+    return bool(schedulers)
 
 
 def ensure_driver(database: Database) -> None:

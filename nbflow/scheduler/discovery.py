@@ -1,10 +1,12 @@
 """Finds the DAG files in a folder."""
 
+import logging
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from nbflow.system.settings import Settings
@@ -14,6 +16,7 @@ IGNORE_FILE = ".airflowignore"
 _SUFFIXES = (".py", ".ipynb", ".dag.toml")
 _NEVER = ("__pycache__", "node_modules", "site-packages")
 _ABOUT_DAGS = re.compile(rb"(?i)airflow|nbflow|dag(?!s/)")
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
 
 Ignores = Callable[[str], bool]
 
@@ -55,7 +58,9 @@ def list_folder(root: Path, settings: Settings) -> Listing:
                 name = prefix + entry.name + ("/" if entry.is_dir() else "")
                 if any(ignores(name) for ignores in rules):
                     continue
-                if entry.is_dir():
+                if _NOT_UTF_8.search(name):  # It can't be stored, which would hold up all others.
+                    _warn_once(entry.path)
+                elif entry.is_dir():
                     visit(folder / entry.name, name, rules)
                 elif name.lower().endswith(_SUFFIXES) and entry.is_file():
                     listing.files.append(folder / entry.name)
@@ -63,6 +68,13 @@ def list_folder(root: Path, settings: Settings) -> Listing:
     with suppress(FileNotFoundError, NotADirectoryError):
         visit(root, "", [])
     return listing
+
+
+@cache
+def _warn_once(path: str) -> None:
+    logging.getLogger("nbflow.scheduler").warning(
+        "Passing over %a, whose name isn't UTF-8. Rename it.", path
+    )
 
 
 def _read_rules(path: Path, prefix: str, settings: Settings) -> list[Ignores]:

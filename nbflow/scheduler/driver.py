@@ -12,16 +12,17 @@ from typing import Literal
 import sqlalchemy as sa
 
 from nbflow.model.base import utcnow
-from nbflow.model.errors import StoreError
+from nbflow.model.errors import StoreError, summary
 from nbflow.model.messages import Outcome
 from nbflow.model.records import RunRecord, TaskRecord
-from nbflow.model.states import Dialect, RunState
+from nbflow.model.states import Dialect, RunState, TaskState
 from nbflow.scheduler import admission, dispatch, recovery
 from nbflow.scheduler.driven_run import DrivenRun, Effects
 from nbflow.scheduler.facts import StoreFacts
 from nbflow.scheduler.listening import Listening
 from nbflow.scheduler.rules.queue import Capacity, Usage
-from nbflow.store import pools, processes, signals, tables
+from nbflow.store import dialects, pools, processes, run_edits, signals, tables
+from nbflow.store import runs as stored_runs
 from nbflow.worker.executor import Executor, Progress, Report
 from nbflow.worker.processes import Supervisor
 
@@ -55,6 +56,7 @@ class Driver:
         self.on_turn: Callable[[], None] = lambda: None
         self.on_topics: Callable[[set[str]], None] = lambda topics: None
         self.on_store_error: Callable[[StoreError], None] = lambda error: log.warning("%s", error)
+        self.on_fault: Callable[[Exception], None] = lambda error: None
         self.draining = False
         self.executor = make_executor(self._hear)
         self._supervisor, self._loop, self._clock = supervisor, supervisor.loop, clock
@@ -71,10 +73,14 @@ class Driver:
         self._survey_due = self._beat_due = True
         self._others_run = self._is_full = self._more_to_admit = False
         self._handles: dict[str, Handle] = {}
+        self._in_hand: DrivenRun | Progress | None = None  # What a fault now would be due to.
+        self._condemned: dict[int, str] = {}  # Reasons, by run.
+        self._is_retrying = False
 
     def start(self) -> None:
         with self._database.write(signals.PROCESSES) as db:
             processes.beat(db, self._process, self._clock())
+        self._supervisor.services.refresh_secrets()  # Later, the database may be down.
         self._listening = Listening(self._database, self._loop, self._woken)
         self._sweep()
 
@@ -122,6 +128,8 @@ class Driver:
             recovery.settle_dead(self._database, self._silence)
         except StoreError as error:
             self.on_store_error(error)
+        except OSError as error:
+            log.warning("Can't look for dead drivers now: %s", error)
 
     def _turn(self) -> None:
         del self._handles["turn"]
@@ -130,40 +138,81 @@ class Driver:
             with self._database.write() as db:
                 self._decide(db, effects, now)
         except StoreError as error:
-            # Nothing was recorded, so nothing happens: the reports wait for the next try.
-            for run in self.runs.values():
-                if run.is_open:
-                    run.roll_back()
-            self._survey_due = True
-            self._handles["turn"] = self._loop.call_later(_RETRY_SECONDS, self._turn)
+            self._try_again(_RETRY_SECONDS)
             self.on_store_error(error)
-            return
-        self._beat_due = False
-        self._act(effects, now)
+        except Exception as error:
+            if not self._contain(error):
+                raise
+            self._try_again(0)
+            self.on_fault(error)
+        else:
+            self._beat_due = self._is_retrying = False
+            self._condemned.clear()
+            self._act(effects, now)
+
+    def _try_again(self, seconds: float) -> None:
+        """Nothing was recorded, so nothing happens: the reports wait for the next try."""
+        for run in self.runs.values():
+            if run.is_open:
+                run.roll_back()
+        self._survey_due = self._is_retrying = True
+        self._in_hand = None
+        self._handles["turn"] = self._loop.call_later(seconds, self._turn)
+
+    def _contain(self, error: Exception) -> bool:
+        """Fails the one task or run that can't be dealt with. It would end each successor too."""
+        culprit, cause = self._in_hand, summary(error)
+        cause = self._supervisor.services.masker.mask(cause)
+        if isinstance(culprit, Outcome) and not culprit.died:
+            reason = f"Its result can't be recorded. {cause}"
+            failure = Outcome(culprit.job, TaskState.FAILED, reason, died=True)
+            self._reports[self._reports.index(culprit)] = failure
+            return True
+        run = self._job_runs[culprit.job] if isinstance(culprit, Progress) else culprit
+        if run is None or run.id in self._condemned:
+            return False
+        self._condemned[run.id] = f"nbflow can't go on with this run. {cause}"
+        return True
+
+    def _join(
+        self, run: DrivenRun, effects: Effects, now: datetime, revision: int | None = None
+    ) -> bool:
+        self._in_hand = run
+        return run.open(effects, now, revision)
 
     def _decide(self, db: sa.Connection, effects: Effects, now: datetime) -> None:
-        self._facts.db = db
+        self._facts.db, self._in_hand = db, None
+        if self._is_retrying:  # The last try may have been cut off for thinking too long.
+            dialects.allow_pauses(db)
+        for run_id, reason in self._condemned.items():
+            if (stored := stored_runs.get(db, run_id)) and not stored.ended_at:
+                run_edits.end(db, stored, reason, now)
+                effects.topics.add(signals.RUNS)
         if self._beat_due:
             processes.beat(db, self._process, now)
         if self._survey_due:
             self._survey(db, effects, now)
         for report in self._reports:
             run = self._job_runs[report.job]
-            run.open(effects, now)
+            self._join(run, effects, now)
+            self._in_hand = report
             run.hear(report, now)
         for run in self.runs.values():
             if run.is_open or (run.alarm and run.alarm <= now):
-                run.open(effects, now)
+                self._join(run, effects, now)
                 run.advance(now)
                 if self._process.role == "run":
                     run.give_up_on_the_past(now)
+        self._in_hand = None
         self._dispatch(db, effects, now)
         for run in self.runs.values():
+            self._in_hand = run
             if self.draining and not run.jobs.holding:
                 run.open(effects, now)
                 run.hand_back()
             if run.is_open:
                 run.save(now)
+        self._in_hand = None
 
     def _survey(self, db: sa.Connection, effects: Effects, now: datetime) -> None:
         """Looks at what others may have changed."""
@@ -181,21 +230,15 @@ class Driver:
         for run_id in revisions.keys() - self.runs.keys():
             self.runs[run_id] = DrivenRun(run_id, self.id, self._facts, self._is_remote)
         for run in self.runs.values():
+            run.draining = self.draining
             revision, rules = revisions.get(run.id, -1), run.rules
             if not rules or not run.stored or run.stored.revision != revision or rules.past_waiters:
-                run.open(effects, now, revision)
+                self._join(run, effects, now, revision)
                 if run.rules:
                     run.rules.recheck_past()
 
     def _dispatch(self, db: sa.Connection, effects: Effects, now: datetime) -> None:
-        # A kernel's state is worth finishing for, even while draining.
-        runs = [
-            run
-            for run in self.runs.values()
-            if run.rules
-            and run.rules.has_ready
-            and (not self.draining or run.dag.spec.kind == "notebook")
-        ]
+        runs = [run for run in self.runs.values() if run.rules and run.rules.has_ready]
         self._is_full = False
         if not runs:
             return
@@ -214,7 +257,7 @@ class Driver:
                 )
 
         def join(run: DrivenRun) -> bool:
-            if reread := run.open(effects, now):
+            if reread := self._join(run, effects, now):
                 run.advance(now)
             return reread
 

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from nbflow.model.errors import StoreError
+from nbflow.scheduler import presence
 from nbflow.scheduler.driver import Driver
 from nbflow.store import processes, signals, tables
 from nbflow.system.project import Project
@@ -34,7 +35,8 @@ class BackgroundDriver:
         )
         self._driver.on_turn, self._driver.on_topics = self._after_turn, self._woken
         self._notebook_imports: tuple[str, ...] | None = None
-        self._has_python = False
+        self._driver.on_change, self._driver.on_fault = self._note_work, _log_fault
+        self._has_python = self._has_worked = False
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -61,6 +63,9 @@ class BackgroundDriver:
             self._notebook_imports = notebooks[-1].imports if notebooks else None
             self._after_turn()
 
+    def _note_work(self, *_: object) -> None:
+        self._has_worked = True
+
     def _after_turn(self) -> None:
         if self._driver.runs:
             return
@@ -80,11 +85,17 @@ class BackgroundDriver:
         if not self._project.state.exists():
             log.warning("The project's folder has gone, so its driver stops.")
             self._loop.stop()
-        elif not self._driver.runs:
-            with suppress(StoreError), self._database.read() as db:
+        # Between two runs of a backfill it has none either.
+        elif not (self._driver.runs or self._has_worked):
+            with suppress(StoreError, OSError), self._database.read() as db:
                 schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
                 if all(map(processes.is_dead, schedulers)):
                     self._driver.drain()
+        self._has_worked = False
+
+
+def _log_fault(error: Exception) -> None:
+    log.error("Failing a task or a run that can't be recorded", exc_info=error)
 
 
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -95,7 +106,10 @@ def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s driver %(levelname)s %(message)s")
-    BackgroundDriver(Project.find(), asyncio.new_event_loop()).run()
+    logging.raiseExceptions = False  # A full disk must not stop it.
+    project = Project.find()
+    with presence.noted(project, "driver"):
+        BackgroundDriver(project, asyncio.new_event_loop()).run()
 
 
 if __name__ == "__main__":

@@ -23,6 +23,12 @@ class Jobs:
         sets = (set(self.holding), set(self.stopping), set(self.closed_notebooks))
         return Jobs(dict(self.live), dict(self.by_task), *sets, self.deadline_missed)
 
+    @property
+    def is_poking(self) -> bool:
+        """Whether a sensor runs that has given up its slots."""
+        running = (job for job in self.by_task.values() if job.kind is JobKind.EXECUTE)
+        return any(job.id not in self.holding for job in running)
+
     def add(self, job: Job) -> None:
         self.live[job.id] = job
         if job.task and job.kind in TASK_JOBS:

@@ -12,6 +12,7 @@ from datetime import datetime
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError, StoreError
+from nbflow.scheduler import presence
 from nbflow.scheduler.agenda import Agenda
 from nbflow.scheduler.daemon import log_path, module_command
 from nbflow.scheduler.folder import Folder
@@ -191,9 +192,10 @@ def main(ready: int | None = None) -> None:
     os.environ["NBFLOW_HOME"] = str(project.root)
     if ready is not None:
         os.set_inheritable(ready, False)
-    if asyncio.run(_serve(project, ready)):
-        command = module_command("nbflow.scheduler.service")
-        os.execv(command[0], command)
+    with presence.noted(project, "scheduler"):
+        if asyncio.run(_serve(project, ready)):
+            command = module_command("nbflow.scheduler.service")
+            os.execv(command[0], command)
 
 
 async def _serve(project: Project, ready: int | None) -> bool:

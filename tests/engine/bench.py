@@ -53,6 +53,7 @@ class Bench:
         supervisor = Supervisor(self.database.project, self.loop)
         supervisor.services.database = self.database
         self.driver = Driver(supervisor, HeldJobs, "driver", lambda: self.now)
+        self.driver.on_fault = lambda error: self.faults.append({"exception": error})
         self.executor = self.driver.executor
         self.driver.start()
 

@@ -241,3 +241,25 @@ def test_draining_finishes_what_runs_and_hands_back_the_rest(bench):
     bench.restart()
     bench.step()
     assert running(bench) == ["b"]
+
+
+def test_draining_explains_the_wait_but_starts_what_a_sensor_may_need(bench):
+    run = bench.add(TaskSpec("sensor"), TaskSpec("a"), below("b", "a"))
+    bench.step()
+    bench.driver.drain()
+    bench.finish("a")
+    assert "scheduler was stopped" in bench.tasks(run)["b"].reason
+    bench.executor.report(Idle(bench.running()[0].id))
+    bench.step()
+    assert running(bench) == ["sensor", "b"]
+
+
+def test_old_runs_that_are_cleared_together_go_one_at_a_time(bench):
+    made = [bench.add(TaskSpec("a"), day=day, max_active_runs=1) for day in range(5)]
+    for _ in range(2):
+        for run in made:
+            bench.step()
+            assert [job.run.id for job in bench.running()] == [run]
+            bench.finish("a")
+        for run in reversed(made):
+            bench.clear(run)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from nbflow.scheduler.discovery import find_dag_files
@@ -26,6 +28,13 @@ def test_scripts_checkpoints_and_hidden_files_are_passed_over(folder):
     (folder / "team/loop").symlink_to(folder)
     (folder / "dangling.py").symlink_to(folder / "nowhere")
     assert found(folder) == set(FILES)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_cannot_be_stored_is_passed_over_aloud(folder, caplog):
+    write(folder / "caf\udce9.py", "from airflow import DAG")
+    assert found(folder) == set(FILES)
+    assert "isn't UTF-8. Rename it" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from nbflow.model.base import utcnow
 from nbflow.scheduler import daemon
 from nbflow.store import dag_files, dags, variables
-from tests.support.commands import write
+from tests.support.commands import nbflow, write
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
 
@@ -40,8 +40,10 @@ def test_two_starts_at_once_give_one_detached_scheduler_and_stop_leaves_nothing(
     assert psutil.Process() not in psutil.Process(first.schedulers[0].pid).parents()
     live.driver_pid()
 
-    stopped = daemon.stop(live.database)
+    (live.project.root / "nbflow.toml").write_text("database_url = [")
+    assert "has stopped" in nbflow("stop").stdout
 
+    stopped = daemon.status(live.database)
     assert not stopped.running and not stopped.enabled
     wait_for(lambda: not live.processes(), "every process to end")
 

@@ -11,6 +11,12 @@ from nbflow.model.states import TaskState
 
 LONGEST_RETRY_DELAY = 24 * 3600
 CONTINUED = (TaskState.UP_FOR_RESCHEDULE, TaskState.DEFERRED)
+_FOR_EVER = 100 * 365 * 24 * 3600
+
+
+def after(moment: datetime, seconds: float) -> datetime:
+    """People write `timedelta.max` for never, which no date can hold."""
+    return moment + timedelta(seconds=max(-_FOR_EVER, min(seconds, _FOR_EVER)))
 
 
 def begun(task: TaskRecord, spec: TaskSpec, now: datetime) -> TaskRecord:
@@ -40,7 +46,10 @@ def retry_delay(task: TaskRecord, spec: TaskSpec) -> float:
     longest = spec.max_retry_delay
     if longest is None:
         longest = max(spec.retry_delay, LONGEST_RETRY_DELAY)
-    return min(spec.retry_delay * spec.retry_backoff**earlier_retries, longest)
+    try:
+        return min(spec.retry_delay * spec.retry_backoff**earlier_retries, longest)
+    except OverflowError:
+        return longest if spec.retry_delay else 0
 
 
 def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) -> TaskRecord:
@@ -62,7 +71,7 @@ def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) 
         return replace(task, reason=reason or waits, wake_at=outcome.wake_at)
     task = replace(task, ended_at=now)
     if outcome.state is TaskState.FAILED and outcome.may_retry and will_retry(task, spec):
-        usual = now + timedelta(seconds=retry_delay(task, spec))
+        usual = after(now, retry_delay(task, spec))
         wake_at = None if outcome.retry_at_once else outcome.wake_at or usual
         return replace(task, state=TaskState.UP_FOR_RETRY, wake_at=wake_at)
     return task

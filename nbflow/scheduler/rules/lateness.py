@@ -1,10 +1,11 @@
 """Tasks' SLAs and a run's deadline."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from nbflow.model.records import TaskRecord
 from nbflow.model.states import FINISHED_STATES, RunType
+from nbflow.scheduler.rules.attempts import after
 from nbflow.scheduler.rules.run import RunRules
 
 
@@ -27,7 +28,7 @@ def _deadline(rules: RunRules) -> datetime | None:
     if seconds is None or not rules.board.unfinished:
         return None
     due = run.run_after if run.run_type is RunType.SCHEDULED else run.queued_at
-    return due + timedelta(seconds=seconds)
+    return after(due, seconds)
 
 
 def _slas(rules: RunRules) -> Iterator[tuple[datetime, TaskRecord]]:
@@ -36,4 +37,4 @@ def _slas(rules: RunRules) -> Iterator[tuple[datetime, TaskRecord]]:
     for task_id, seconds in rules.graph.slas.items():
         for task in rules.board.instances[task_id].values():
             if task.state not in FINISHED_STATES and not task.detail.sla_missed:
-                yield rules.run.run_after + timedelta(seconds=seconds), task
+                yield after(rules.run.run_after, seconds), task

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -154,7 +154,7 @@ class RunRules:
         return RunState.FAILED, f"{first.task_id} failed: {first.reason}".removesuffix(": ")
 
     def _after_start(self, seconds: float) -> datetime:
-        return (self.run.started_at or self.run.queued_at) + timedelta(seconds=seconds)
+        return attempts.after(self.run.started_at or self.run.queued_at, seconds)
 
     def _lay_out(self, spec: TaskSpec, now: datetime) -> None:
         """Brings the rows that a clear or an edit left into line with the spec."""
