@@ -90,7 +90,9 @@ class Users:
         from argon2.exceptions import VerificationError
 
         with self._database.read() as db:
-            row = db.execute(users.select().filter_by(username=username.replace("\0", ""))).first()
+            # A NUL isn't dropped: each spelling of a name would get its own allowance of guesses.
+            name = "" if "\0" in username else username
+            row = db.execute(users.select().filter_by(username=name)).first()
         # An unknown name costs as long as a wrong password, so that timing doesn't reveal names.
         stored = row.password_hash if row else _decoy()
         if (proof := _digest(self._pepper + stored + password)) not in self._verified:

@@ -101,6 +101,20 @@ def test_guessing_is_throttled_for_a_minute(project):
     assert door.by_password("analyst", "right", "127.0.0.1").role == "User"
 
 
+def test_other_addresses_and_spellings_give_no_more_guesses(project, monkeypatch):
+    monkeypatch.setattr(gate, "FAILURES_FROM_ANYWHERE", 2)
+    site = Site(project)
+    site.client.users.create("analyst", "User", "right")
+    door = gate.Gate(site)
+    for address in ("127.0.0.1", "127.0.0.2"):
+        with pytest.raises(Unauthorized):
+            door.by_password("analyst", "wrong", address)
+    with pytest.raises(Throttled):
+        door.by_password("analyst", "right", "127.0.0.3")
+    with pytest.raises(Unauthorized):
+        door.by_password("ana\0lyst", "right", "127.0.0.3")
+
+
 def test_changes_are_recorded_without_their_values(web):
     web.api("POST", "/variables", "Op", json={"key": "api_token", "value": "t-123456"})
     web.api("DELETE", "/variables/api_token", "Viewer")

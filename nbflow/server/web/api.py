@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -30,7 +29,7 @@ class _HeaderHandler(SiteHandler):
 
     def admit(self, role: Role) -> None:
         headers = self.request.headers
-        if "Origin" in headers and urlsplit(headers["Origin"]).netloc != self.request.host:
+        if "Origin" in headers and headers["Origin"].partition("://")[2] != self.request.host:
             raise Forbidden("Pages of other sites may not call this API.")
         self.user = self.gate.by_header(headers.get("Authorization", ""), self.address)
         require_role(Role[self.user.role.upper()], role)

@@ -14,6 +14,8 @@ from nbflow.server.site import Site
 WINDOW_SECONDS = 60
 FAILURES_PER_NAME = 5  # From one address.
 FAILURES_PER_ADDRESS = 50
+FAILURES_FROM_ANYWHERE = 100  # For one name. Behind a proxy, a caller may choose its address.
+_LONGEST_NAME = 250
 
 
 class Gate:
@@ -24,16 +26,20 @@ class Gate:
         self._checking = threading.Lock()
 
     def by_password(self, username: str, password: str, address: str) -> UserView:
-        users = self._site.client.users
+        users, tried = self._site.client.users, username[:_LONGEST_NAME]
         with self._checking:
             while self._failures and self._failures[0][0] < self._clock() - WINDOW_SECONDS:
                 self._failures.popleft()
             names = [name for _, where, name in self._failures if where == address]
-            if len(names) >= FAILURES_PER_ADDRESS or names.count(username) >= FAILURES_PER_NAME:
+            if (
+                len(names) >= FAILURES_PER_ADDRESS
+                or names.count(tried) >= FAILURES_PER_NAME
+                or sum(name == tried for _, _, name in self._failures) >= FAILURES_FROM_ANYWHERE
+            ):
                 raise Throttled("Too many failed logins. Try again in a minute.")
             if user := users.by_password(username, password):
                 return user
-            self._failures.append((self._clock(), address, username))
+            self._failures.append((self._clock(), address, tried))
         known = username if username in {each.username for each in users.list()} else "?"
         users.record(known, address, "login", 401)  # An unknown name may be a mistyped password.
         raise Unauthorized("The username or the password is wrong.")
