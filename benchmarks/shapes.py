@@ -40,7 +40,7 @@ def notebook(*sources, output=""):
 
 
 def diamonds(count):
-    step = "task(lambda *values: 1)"
+    step = "task(lambda *values: 1, task_id='t')"
     return python(
         f"top = {step}()\n    for _ in range({count // 3}): top = {step}({step}(top), {step}(top))"
     )
@@ -48,7 +48,8 @@ def diamonds(count):
 
 def backfill(count):
     python(
-        "task(lambda: 1)()", "schedule='@hourly', start_date=datetime(2020, 1, 1), timezone='UTC'"
+        "task(lambda: 1, task_id='t')()",
+        "schedule='@hourly', start_date=datetime(2020, 1, 1), timezone='UTC'",
     )
     last = time.strftime("%Y-%m-%dT%H:00:00Z", time.gmtime(1577836800 + (count - 1) * 3600))
     return ["dags", "backfill", "shape", "-s", "2020-01-01T00:00:00Z", "-e", last]
@@ -67,7 +68,9 @@ SHAPES = {
     "chatty": (
         100_000,
         "log lines",
-        lambda n: python(f"task(lambda: [print('line', n) for n in range({n})] and None)()"),
+        lambda n: python(
+            f"task(lambda: [print('line', n) for n in range({n})] and None, task_id='t')()"
+        ),
     ),
     "cells": (500, "cells", lambda n: notebook("x = 0", *["x += 1"] * n)),
     "notebook-tasks": (
