@@ -26,7 +26,7 @@ def changed_tasks(old: DagSpec, new: DagSpec) -> dict[str, str]:
         if task.task_id not in before:
             changed[task.task_id] = "It is new."
         elif task.fingerprint != before[task.task_id].fingerprint:
-            changed[task.task_id] = "Its code, the setup or a parameter's default changed."
+            changed[task.task_id] = "Its code, the setup or a parameter changed."
         elif set(task.upstream) != set(before[task.task_id].upstream):
             changed[task.task_id] = "It follows other tasks now."
     return changed

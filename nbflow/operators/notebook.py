@@ -18,8 +18,9 @@ from nbflow.authoring.links import link
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.templates import render_value
 from nbflow.authoring.xcom_arg import XComArg, sources_in
+from nbflow.model.base import Json
 from nbflow.model.errors import InputError
-from nbflow.model.params import checked_value, from_json, is_template, unknown_parameter
+from nbflow.model.params import checked_value, from_json, is_template, to_json, unknown_parameter
 from nbflow.model.records import UNMAPPED
 from nbflow.model.spec import TaskSpec, Width
 from nbflow.model.states import TriggerRule
@@ -132,9 +133,9 @@ class NotebookGroup(TaskGroup):
         plan = self._plan = with_edges(plan, self.path.parent, side_by_side)
         self.declared = declared_parameters(plan)
         delay = (self.dag.default_args | self.default_args).get("retry_delay", RETRY_DELAY)
-        for task, planned in zip(
-            plan.tasks, task_specs(plan, len(notebook["cells"]), {}), strict=True
-        ):
+        given = _as_written([self.parameters, self.expansion and self.expansion.value])
+        specs = task_specs(plan, len(notebook["cells"]), {}, given)
+        for task, planned in zip(plan.tasks, specs, strict=True):
             made = NotebookTask(
                 task_id=task.name,
                 task_group=self,
@@ -203,6 +204,18 @@ class PartialNotebook:
         return NotebookGroup(
             self.group_id, self.notebook, self.parameters, expansion=expansion, **self.arguments
         )
+
+
+def _as_written(value: Any) -> Json:
+    """What can be compared of parameters before a run, so that a resume notices an edit."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_written(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_written(item) for item in value]
+    try:
+        return to_json(value)
+    except ValueError:
+        return type(value).__name__
 
 
 def _names_in(expansion: Expansion | None) -> list[str]:

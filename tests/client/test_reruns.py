@@ -63,7 +63,7 @@ def test_a_resume_says_why_each_task_runs():
     steps, _ = reruns.plan_resume(new, rows(old, "success " * 4), outdated, succeeded=True)
     assert [step.reason for step in steps] == [
         "It succeeded.",
-        "Its code, the setup or a parameter's default changed.",
+        "Its code, the setup or a parameter changed.",
         "It follows b, which runs again.",
         "It is new.",
         "It follows other tasks now.",

@@ -142,3 +142,16 @@ def test_a_group_keeps_its_notebook_and_its_failure_outlasts_a_clean_up(project)
     result = run(path, expect=1, env=os.environ | {"NBFLOW_START_METHOD": "fresh"})
     expected = {"g.work": "failed", "g.tidy": "success", "next": "upstream_failed"}
     assert states(result) == {"remove": "success"} | expected
+
+
+def test_a_resume_notices_a_groups_edited_parameters(project):
+    write_notebook(project.root / "n.ipynb", "[parameters] n = 0", "[task:a] x = n", "[task:b] 1/x")
+    dag = """
+        from nbflow import DAG, NotebookGroup
+
+        with DAG("d"):
+            NotebookGroup("g", "n.ipynb", parameters={"n": 0})
+    """
+    run(write(project.dags / "d.py", dag), expect=1)
+    resumed = run(write(project.dags / "d.py", dag.replace("0", "2")), "--resume")
+    assert xcoms(resumed)["g.a"] == {"x": 2}
