@@ -50,12 +50,15 @@ class Checkpointed:
     ) -> None:
         self._kernel = kernel
         self._told: States = {}
+        self._is_past_setup = False
         shape = msgspec.to_builtins(outline)
         self.kernel_id: str = kernel.call(
             f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled
         )
 
     def needs_setup(self, states: States) -> bool:
+        if self._is_past_setup:
+            return False
         return bool(self._kernel.call(f"{_KEEPER}:needs_setup", changed=self._untold(states)))
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
@@ -64,6 +67,7 @@ class Checkpointed:
 
     def finish(self, task_id: str, state: TaskState) -> Stock:
         finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
+        self._is_past_setup = task_id != SETUP
         return msgspec.convert(finished, Stock)
 
     def _untold(self, states: States) -> dict[str, TaskState]:

@@ -74,7 +74,8 @@ class Script:
         params = {param.name: _default(param.default, param.kind) for param in self.dag.params}
         params |= {name: _as_json(value, True) for name, value in self.parameters.items()}
         run, task = msgspec.to_builtins((run, task))
-        kernel.call("nbflow.notebook.kernels.inside:enter", run=run, task=task, params=params)
+        function = "nbflow.notebook.kernels.inside:enter"
+        kernel.call_with_next(function, run=run, task=task, params=params)
 
 
 class Secrets(Masker):

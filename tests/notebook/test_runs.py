@@ -35,6 +35,7 @@ AS_IN_RUN_ALL = [
     unclosed = open("unclosed.txt", "w")
     unclosed.write("kept");""",
     "[task:commands] !exit 3",
+    "!cat",
     "%%bash --no-raise-error\nexit 4",
     "subprocess.run(['echo', 'from a child'], stdout=sys.stdout);",
     """[task:facts]

@@ -93,6 +93,8 @@ class Agent:
         content = request["content"]
         reply: dict[str, Any] = {"value": None}
         try:
+            for function, arguments in content["first"]:
+                self.call(function, arguments)
             if "cells" in content:
                 await self.run(ident, request)
             else:
@@ -148,7 +150,9 @@ class Agent:
         run_command = zmqshell.system
 
         def system(command: str) -> Any:
-            status = run_command(command)
+            # It gets a terminal that nobody types into, where a question would wait for ever.
+            is_posix = not os.environ.get("SHELL", "").endswith(("csh", "fish", "nu", "xonsh"))
+            status = run_command(f"exec </dev/null; {command}" if is_posix else command)
             if status:
                 self.notes.append(f"`{command.strip()}` exited with status {status}")
             return status

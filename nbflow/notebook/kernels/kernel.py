@@ -69,6 +69,7 @@ class Kernel:
         self._running: Sequence[Cell] = ()
         self._cells: dict[str, Cell] = {}  # By the id that their outputs name as parent.
         self._hears_output = False
+        self._postponed: list[Json] = []
         try:
             self.process = provisioner(plan_launch(spec, self._wire.connection_file, notebook))
         except BaseException:
@@ -99,8 +100,7 @@ class Kernel:
             self._run_one_by_one(cells)
             return
         self._running = cells
-        content = {"cells": [(cell.code, cell.may_raise) for cell in cells]}
-        request = self._wire.send("nbflow_request", content)
+        request = self._ask_agent(cells=[(cell.code, cell.may_raise) for cell in cells])
         self._cells |= {f"{request}/{position}": cell for position, cell in enumerate(cells)}
         self._reply_to(request)
 
@@ -111,6 +111,10 @@ class Kernel:
     def call(self, function: str, /, **arguments: Json) -> Json:
         """Calls `module:name`, or a method of the agent, in the kernel's main thread."""
         return self._call(function, arguments)
+
+    def call_with_next(self, function: str, /, **arguments: Json) -> None:
+        """Saves a round trip: it goes with the next `call` or `run`, and comes before that."""
+        self._postponed.append((function, arguments))
 
     def interrupt(self) -> None:
         with suppress(OSError):
@@ -149,9 +153,12 @@ class Kernel:
         self._progress.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _ask_agent(self, **content: Json) -> str:
+        first, self._postponed = self._postponed, []
+        return self._wire.send("nbflow_request", {"first": first, **content})
+
     def _call(self, function: str, arguments: Json, deadline: float | None = None) -> Json:
-        content = {"function": function, "arguments": arguments}
-        reply = self._request("nbflow_request", content, deadline)
+        reply = self._reply_to(self._ask_agent(function=function, arguments=arguments), deadline)
         if "error" not in reply:
             return reply["value"]
         if "NbflowError" in reply["error"]["classes"]:
