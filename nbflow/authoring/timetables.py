@@ -123,7 +123,7 @@ class _Known(Timetable):
         return replace(bounds, **self._fields)
 
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
-        schedule, date = Schedule(**self._fields), to_utc(run_after)
+        schedule, date = replace(Schedule(), **self._fields), to_utc(run_after)
         return _info(timetables.manual_dates(schedule, Dialect.NBFLOW, date, date)).data_interval
 
     def next_dagrun_info(

@@ -106,8 +106,7 @@ class XComs:
         query = XComQuery((self._run.id,), (task_id,), (UNMAPPED,), key, item=only)
         for record in self.find(query):
             value = self.load(record)
-            if record.value.length is None:
-                return value
+            index = 0 if record.value.length == 1 else index
             return list(value.items())[index] if isinstance(value, Mapping) else value[index]
         raise XComNotFound(f"The XCom {key!r} of {task_id!r} is gone. Clear that task.")
 

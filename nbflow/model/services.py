@@ -39,7 +39,7 @@ class XComQuery(Record):
     map_indexes: tuple[int, ...] | None = None
     key: str | None = None
     nth: int | None = None  # Find only this one of the matches, counting from 0.
-    item: int | None = None  # A JSON list may come back as just this item, with no `length`.
+    item: int | None = None  # A list or a dict may come back holding just this item.
     only_length: bool = False  # Each value comes back as nothing but its `length`.
 
 

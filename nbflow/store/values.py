@@ -113,7 +113,7 @@ def shown(stored: StoredValue, project: Project) -> Any:
 
 
 def item(stored: StoredValue, index: int, project: Project) -> StoredValue:
-    """One item of a JSON list, so that each of many mapped tasks needn't fetch all of them.
+    """A JSON list or dict cut down to one item, so that mapped tasks needn't each fetch it all.
 
     Any other value comes back whole. Nothing is unpickled.
     """
@@ -123,15 +123,18 @@ def item(stored: StoredValue, index: int, project: Project) -> StoredValue:
         items = _split(
             fetched(project, project.state / stored.file) if stored.file else stored.json or ""
         )
-        return StoredValue(bytes(items[index]).decode())
+        return StoredValue(msgspec.json.encode(items[index]).decode(), length=1)
     except (OSError, IndexError, msgspec.DecodeError):
         return stored
 
 
 @lru_cache(maxsize=4)
-def _split(source: str | Path) -> list[msgspec.Raw]:
+def _split(source: str | Path) -> list[Any]:
     text = source.read_bytes() if isinstance(source, Path) else source
-    return msgspec.json.decode(text, type=list[msgspec.Raw])
+    whole = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+    if isinstance(whole, dict):
+        return [{key: each} for key, each in whole.items()]
+    return [[each] for each in whole]
 
 
 def _new_path(project: Project, run: int, suffix: str) -> Path:

@@ -65,6 +65,7 @@ with DAG("main", schedule=WholeYear(), start_date=datetime(2024, 1, 1), params={
         return named("inner")(value)
 
     gather(group.expand(value=["{{ ds }}"]))
+    gather(named("pairs").expand(x=named("table")({"a": 1, "é": [2]})))
     nothing = named("none").expand(x=[])
     task(lambda values: repr(values), task_id="of_none", trigger_rule="all_done")(nothing)
     task(lambda got: repr(got), task_id="counted")(task(lambda: Counter([7]), task_id="count")())
@@ -98,6 +99,7 @@ finished = scenario(
         "all_joined": [1, 2, "a", "b", "c"],
         "all_zipped": [[1, "a"], [2, "b"], [0, "c"]],
         "all_inner": ["{{ ds }}"],
+        "all_pairs": [["a", 1], ["é", [2]]],
         "of_none": "None",
         "counted": "{'7': 1}",
         "prepared": "SELECT 2, 2024-03-05",

@@ -1,3 +1,4 @@
+import io
 from datetime import date
 from pathlib import Path
 
@@ -131,6 +132,16 @@ def test_postgres_means_what_it_does_with_psycopg2(database_of):
         task_id="t", postgres_conn_id="db", sql="SHOW search_path", runtime_parameters=settings
     )
     assert task.execute({}) == [("a, b",)]
+
+
+def test_a_postgres_cursor_copies_as_in_psycopg2(database_of):
+    with database_of("postgres").transaction() as conn:
+        cursor, saved = conn.cursor(), io.StringIO()
+        cursor.execute("CREATE TEMP TABLE towns (id int, name text)")
+        cursor.copy_expert("COPY towns FROM STDIN CSV", io.StringIO("\ufeff1,Cádiz\n"))
+        cursor.copy_from(io.BytesIO(b"-;2\n"), "towns", ";", "-", columns=["name", "id"])
+        cursor.copy_expert("COPY towns TO STDOUT CSV", saved)
+    assert saved.getvalue() == "1,Cádiz\n2,\n"
 
 
 def test_what_a_query_task_returns(db):

@@ -105,11 +105,13 @@ class SQLExecuteQueryOperator(BaseSQLOperator):
             return None
         if self.show_return_value_in_logs:
             self.log.info("Result: %s", output)
-        if not self.output_processor:
-            return output
         if return_single_query_results(self.sql, self.return_last, split):
-            return self.output_processor([output], hook.descriptions)[-1]
-        return self.output_processor(output, hook.descriptions)
+            return self._process_output([output], hook.descriptions)[-1]
+        return self._process_output(output, hook.descriptions)
+
+    def _process_output(self, results: list[Any], descriptions: list[Any]) -> Any:
+        """Subclasses written for Airflow override this."""
+        return self.output_processor(results, descriptions) if self.output_processor else results
 
 
 def _read_parameters(text: str) -> Any:

@@ -39,8 +39,10 @@ class PostgresHook(DbApiHook):
 
     def get_conn(self) -> Any:
         conn = self._connect_for_engine()
-        conn.cursor_factory = load_client("psycopg").ClientCursor
-        conn.adapters.register_dumper(tuple, _list_dumper())
+        from nbflow.operators.sql.postgres_cursor import Cursor, TupleDumper
+
+        conn.cursor_factory = Cursor
+        conn.adapters.register_dumper(tuple, TupleDumper)
         rows = load_client("psycopg.rows")
         factories = {"dictcursor": rows.dict_row, "realdictcursor": rows.dict_row}
         factories["namedtuplecursor"] = rows.namedtuple_row
@@ -104,14 +106,9 @@ class PostgresHook(DbApiHook):
     def copy_expert(self, sql: str, filename: str) -> None:
         """Runs `COPY ... FROM STDIN` from the file, or `COPY ... TO STDOUT` into it."""
         with self.transaction() as conn:
-            if re.search(r"\bTO\s+STDOUT\b", sql, re.IGNORECASE):
-                with replacing(Path(filename)) as target, conn.cursor().copy(sql) as copy:
-                    target.writelines(copy)
-                return
-            with open(filename, "rb") as source, conn.cursor().copy(sql) as copy:
-                copy.write(source.read(3).removeprefix(b"\xef\xbb\xbf"))
-                while block := source.read(1 << 20):
-                    copy.write(block)
+            is_export = re.search(r"\bTO\s+STDOUT\b", sql, re.IGNORECASE)
+            with replacing(Path(filename)) if is_export else open(filename, "rb") as file:
+                conn.cursor().copy_expert(sql, file)
 
     def bulk_load(self, table: str, tmp_file: str) -> None:
         self.copy_expert(f"COPY {self.quote_table(table)} FROM STDIN", tmp_file)
@@ -145,18 +142,3 @@ class PostgresHook(DbApiHook):
     @staticmethod
     def _serialize_cell(cell: Any, conn: Any = None) -> Any:
         return cell if isinstance(cell, list) else DbApiHook._serialize_cell(cell)
-
-
-def _list_dumper() -> Any:
-    """Makes `WHERE id IN %s` take a tuple, as in psycopg2, which DAGs were written for."""
-    from psycopg import sql
-    from psycopg.adapt import Dumper
-
-    class ListDumper(Dumper):
-        def dump(self, obj: Any) -> bytes:
-            values = sql.SQL(", ").join(map(sql.Literal, obj))
-            return b"(" + values.as_bytes(self.connection) + b")"
-
-        quote = dump
-
-    return ListDumper
