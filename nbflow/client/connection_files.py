@@ -1,6 +1,7 @@
 """Files of connections, in the three formats that Airflow imports and exports."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,7 @@ def _yaml_value(node: Any, depth: int, typed: bool) -> Any:
 
 
 def _env_entries(text: str, file: str) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
         if not line or line.startswith("#"):
             continue
         name, equals, value = map(str.strip, line.removeprefix("export ").partition("="))
@@ -91,4 +92,13 @@ def _env_entries(text: str, file: str) -> Iterator[tuple[str, Any]]:
             raise InputError(f"{file}, line {number}: write each connection as id=URI.")
         for prefix in ("AIRFLOW_CONN_", "NBFLOW_CONN_"):
             name = name.removeprefix(prefix).lower() if name.startswith(prefix) else name
-        yield name, value[1:-1] if value[0] == value[-1] and value[0] in "'\"" else value
+        yield name, _env_value(value)
+
+
+def _env_value(written: str) -> str:
+    """Without its quotes, or a comment after it. Inside quotes or JSON, a # is just a character."""
+    if whole := re.fullmatch(r"""(['"])(.*?)\1(\s+#.*)?""", written):
+        return whole[2]
+    if written.startswith("{"):
+        return re.sub(r"(?<=\})\s+#[^}]*$", "", written)
+    return re.sub(r"\s+#[^@]*$", "", written)

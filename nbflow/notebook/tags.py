@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from nbflow.model.errors import InputError
+from nbflow.model.pasted import plain
 from nbflow.notebook.document import RawCell
 from nbflow.notebook.options import TASK_OPTIONS, key_name, names, task_fields
 
@@ -19,6 +20,9 @@ _TASK_NAME = re.compile(r"\w[\w.-]{0,199}")
 _MAIN_KEYS = ("task", "after", "retries", "timeout", "trigger_rule", "pool")
 _WITHOUT_COLON = re.compile(
     r"(?i)(retries|trigger[_-]rule|(?:task|after|timeout|pool)(?=\s))(?:\s+(\S+))?"
+)
+_SEVERAL = re.compile(
+    rf"^(parameters|skip|{'|'.join(_MAIN_KEYS)})\b.*?[,; ]({'|'.join(_MAIN_KEYS)})[:=]", re.I
 )
 # Other tools use these words in tags of their own, so they count only in metadata and `%%task`.
 _NOT_IN_TAGS = ("doc", "doc_md", "owner", "resources", "executor_config")
@@ -70,6 +74,9 @@ def merge_fields(fields: dict[str, Any], more: dict[str, Any]) -> None:
 
 
 def _read_tag(tag: str, marks: Marks) -> None:
+    tag = plain(tag).lstrip("#")
+    if _SEVERAL.search(tag):
+        raise InputError(f"{tag!r} is several tags in one. Add each as a tag of its own.")
     written, colon, value = (part.strip() for part in re.sub("=", ":", tag, count=1).partition(":"))
     key = key_name(written)
     if key == "task":

@@ -1,8 +1,9 @@
 """Settings, from `nbflow.toml` and `NBFLOW_<KEY>` variables. None is needed."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -16,6 +17,14 @@ _FROM_AIRFLOW = {
     "parallelism": "parallelism",
     "load_timeout": "dagbag_import_timeout",
     "max_map_length": "max_map_length",
+}
+_TOML_HINTS = {
+    "[\u00a0\u200b]": "That line has a no-break or invisible space. Type its spaces again.",
+    "[\u2018\u2019\u201c\u201d]": "That line has curly quotes. Use straight ones.",
+    r'"[^"]*\\': "Between double quotes, write / or two backslashes for a backslash.",
+    r"=\s*(True|False)\b": "Write true and false in lower case.",
+    r"""^\s*[\w-]+\s*=\s*[^\s"'\[{]""": "Put text between double quotes.",
+    r"^\s*[\w-]+\s*:": "Write = after a key, not a colon.",
 }
 
 
@@ -51,11 +60,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise InputError(f"{path.name} isn't UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path.name} isn't valid TOML: {error}.") from None
+        raise InputError(f"{path.name} isn't valid TOML: {error}.{_hint(text, error)}") from None
+
+
+def _hint(text: str, error: Exception) -> str:
+    """tomllib gives a position, where the cause is often hard to see."""
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rpartition("\n")[2]
+    return next((f" {hint}" for sign, hint in _TOML_HINTS.items() if re.search(sign, line)), "")
 
 
 def read_settings(root: Path) -> Settings:
@@ -82,6 +99,8 @@ def read_settings(root: Path) -> Settings:
         return msgspec.convert(tidy, Settings, strict=False)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).rstrip("`").partition(" - at `$.")
+        if problem.startswith("Invalid enum") and key in ("executor", "start_method"):
+            problem = f"use one of {', '.join(get_args(Settings.__annotations__[key]))}"
         raise InputError(
             f"The setting {key} can't be {tidy.get(key)!r}: {problem}. "
             f"Correct it in {path.name} or in NBFLOW_{key.upper()}."

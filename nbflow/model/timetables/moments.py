@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError
+from nbflow.model.pasted import plain
 from nbflow.model.timetables.zones import tzinfo_of
 
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
@@ -24,7 +25,8 @@ def parse_moment(text: str | date, zone: str = "UTC", now: datetime | None = Non
 
 
 def _read(text: str, local: tzinfo, now: datetime) -> date:
-    typed = " ".join(text.split()).strip("'\"\ufeff")
+    # Python would read the 30 of `08.30` as a fraction of a second.
+    typed = re.sub(r"(?<=\d[ T])(\d\d?)\.(\d\d)\b(?:\.(\d\d)\b)?", _with_colons, plain(text))
     if typed.lower() == "now":
         return now
     if typed.lower() in _DAYS_FROM_TODAY:
@@ -33,6 +35,10 @@ def _read(text: str, local: tzinfo, now: datetime) -> date:
         return datetime.fromisoformat(typed.upper())
     except ValueError:
         return _read_other_spelling(typed[:100])
+
+
+def _with_colons(clock: re.Match[str]) -> str:
+    return ":".join(filter(None, clock.groups()))
 
 
 def _read_other_spelling(typed: str) -> datetime:
@@ -45,8 +51,8 @@ def _read_other_spelling(typed: str) -> datetime:
 
     def read(default: datetime, day_first: bool) -> datetime:
         # dateutil would read UTC+2 as POSIX does, two hours behind.
-        plain = re.sub(r"(?i)(UTC|GMT)(?=[+-])", "", typed)
-        return parser.parse(plain, default=default, dayfirst=day_first, tzinfos=zone_for)
+        bare = re.sub(r"(?i)(UTC|GMT)(?=[+-])", "", typed)
+        return parser.parse(bare, default=default, dayfirst=day_first, tzinfos=zone_for)
 
     year_first = re.match(r"\d{4}", typed) is not None
     try:
@@ -62,4 +68,7 @@ def _read_other_spelling(typed: str) -> datetime:
             f"{typed!r} could be {moment:%B} {moment.day} or {other_order:%B} {other_order.day}. "
             f"Write {moment:%Y-%m-%d} or {other_order:%Y-%m-%d}."
         )
+    named = map(parser.parserinfo().weekday, re.findall(r"[A-Za-z]+", typed))
+    if any(day not in (None, moment.weekday()) for day in named):
+        raise InputError(f"{typed!r} names the wrong day: {moment:%Y-%m-%d} is a {moment:%A}.")
     return moment

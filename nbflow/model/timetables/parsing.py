@@ -4,6 +4,7 @@ import math
 import re
 
 from nbflow.model.errors import InputError
+from nbflow.model.pasted import plain
 from nbflow.model.schedule import Continuous, Cron, Every, Once, Ticks
 from nbflow.model.timetables import cron
 
@@ -51,9 +52,13 @@ _LONGEST = 1_000
 
 def parse_ticks(text: str | None) -> Ticks | None:
     """Reads `0 8 * * 1-5`, `@daily`, `@once`, `15m`, `every 2 hours` or `weekdays at 8:00`."""
-    typed = " ".join(str(text or "").split()).strip("'\"`\ufeff ")
+    typed = plain(str(text or "")).partition(" # ")[0]
     if len(typed) > _LONGEST:
         raise InputError(f"A schedule can't be longer than {_LONGEST:,} characters.")
+    if unclear := re.fullmatch(r"(?i:every )?(\d+) ?M", typed):
+        raise InputError(
+            f"{typed!r} could be minutes or months. Write '{unclear[1]}min' or '{unclear[1]}mo'."
+        )
     words = typed.lower().removeprefix("@")
     if words in _WORDS:
         return _WORDS[words]
@@ -121,7 +126,7 @@ def _days_and_time(words: str) -> str | None:
 
 
 def _cron_line(typed: str) -> str | None:
-    line = re.sub(r" ?, ?", ",", typed.replace("\N{EN DASH}", "-"))
+    line = re.sub(r" ?, ?", ",", typed)
     for name in _WEEK:
         line = re.sub(name, name[:3], line, flags=re.IGNORECASE)
     return line if " " in line and re.fullmatch(r"[\d*/,-]+", line.split()[0]) else None

@@ -6,6 +6,7 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from nbflow.model.errors import InputError
+from nbflow.model.pasted import plain
 
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])\s*(\d{1,2})(?::?([0-5]\d))?", re.IGNORECASE)
 _AREA_AND_CITY = re.compile(r"[A-Z][a-z]+/[A-Z][a-z]+(_[A-Z][a-z]+)*")
@@ -25,7 +26,7 @@ _ABBREVIATIONS = {
 
 def parse_zone(text: str) -> str:
     """The proper name of a zone as people type it: `europe/madrid`, `New York` or `UTC+2`."""
-    typed = str(text).strip().strip("'\"")
+    typed = plain(str(text))
     key = re.sub(r"\s*/\s*", "/", typed).replace(" ", "_").lower()
     if key in ("utc", "z"):
         return "UTC"
