@@ -114,7 +114,7 @@ def load_command(where: str) -> click.Command:
 @click.group(
     cls=LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog=examples("nbflow init", "nbflow run sales.ipynb -p region EU", "nbflow lab"),
+    epilog=examples("nbflow init", "nbflow run notebooks/sales.ipynb -p region EU", "nbflow lab"),
 )
 @click.version_option(__version__, "--version", "-V", message="%(version)s")
 def cli() -> None:

@@ -52,9 +52,10 @@ def moment(when: datetime | None, zone: str | None = None) -> str:
     """In `zone`, else in this machine's."""
     from nbflow.model.timetables import tzinfo_of
 
-    return (
-        f"{when.astimezone(tzinfo_of(zone) if zone else None):%a %Y-%m-%d %H:%M %Z}" if when else ""
-    )
+    if when is None:
+        return ""
+    clock = "%H:%M:%S" if when.second and not when.microsecond else "%H:%M"  # A tick's seconds.
+    return f"{when.astimezone(tzinfo_of(zone) if zone else None):%a %Y-%m-%d {clock} %Z}"
 
 
 def duration(start: datetime | None, end: datetime | None) -> str:

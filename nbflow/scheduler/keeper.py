@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -80,13 +81,15 @@ class Keeper:
         self._driver = self._exit_watch = None
 
     def _start(self) -> int:
-        command = module_command("nbflow.scheduler.driver_main")
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_OPEN, 1, self._log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
-            (os.POSIX_SPAWN_DUP2, 1, 2),
-        ]
-        pid = os.posix_spawn(command[0], command, os.environ, file_actions=streams, setsid=True)
+        # Not posix_spawn: conda's builds of Python can't start a session with it.
+        with open(self._log, "ab") as output:
+            pid = subprocess.Popen(
+                module_command("nbflow.scheduler.driver_main"),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            ).pid
         log.info("Started a driver (process %d)", pid)
         self._failures += 1  # Until it registers.
         return pid
