@@ -294,6 +294,8 @@ def _explained() -> Iterator[None]:
         raise AirflowException(f"Docker refused: {error.explanation or error}") from None
     except errors.DockerException as error:
         raise AirflowException(f"Docker's client refused: {error}") from None
+    except load_client("requests").RequestException as error:
+        raise AirflowException(f"Lost the connection to Docker: {error}") from None
 
 
 def _words(command: Command) -> Command:

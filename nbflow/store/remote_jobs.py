@@ -153,7 +153,7 @@ def end(db: sa.Connection, session: str, reason: str) -> None:
 
 
 def forget(db: sa.Connection, run: int, driver: str) -> set[str]:
-    """Deletes a run's jobs, unless it goes on elsewhere. Returns the sessions that this cuts off."""
+    """Deletes a run's jobs, unless it goes on elsewhere. Returns the sessions that it cuts off."""
     taken = sa.exists().where(runs.c.id == run, runs.c.owner != driver)
     running = sa.exists().where(_tasks.run == run, _tasks.state == TaskState.RUNNING)
     if db.scalar(sa.select(taken | running)):

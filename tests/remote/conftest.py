@@ -3,14 +3,18 @@
 import os
 import shutil
 import subprocess
+import uuid
+from contextlib import closing
 
 import pytest
 
 from nbflow.client import Client
+from tests.remote.servers.kubernetes_api import real_api, small_api
+from tests.remote.servers.node import Node
 from tests.support.commands import COMMAND
 from tests.support.live import live  # noqa: F401
+from tests.support.redis import redis_server
 from tests.support.s3 import s3_server
-from tests.support.servers import free_port, is_listening, require, wait_for
 
 
 @pytest.fixture(scope="session")
@@ -21,13 +25,30 @@ def s3():
 
 @pytest.fixture
 def broker_url():
-    program, port = require(shutil.which("redis-server"), "Redis"), free_port()
-    command = [program, "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    wait_for(lambda: is_listening(port), "Redis")
-    yield f"redis://127.0.0.1:{port}/0"
-    server.kill()
-    server.wait()
+    with redis_server() as url:
+        yield url
+
+
+@pytest.fixture(
+    scope="session", params=[small_api, pytest.param(real_api, marks=pytest.mark.real_engine)]
+)
+def kubernetes_api(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("kubernetes")) as api:
+        yield api
+
+
+@pytest.fixture
+def node(kubernetes_api, tmp_path, monkeypatch):
+    """A new namespace and its node. `KUBECONFIG` names them, so no other cluster can be found."""
+    api = kubernetes_api
+    api.namespace = uuid.uuid4().hex
+    api.call("POST", "/api/v1/namespaces", {"metadata": {"name": api.namespace}})
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("KUBECONFIG", str(api.write_kubeconfig(tmp_path / "kubeconfig")))
+    with closing(Node(api, tmp_path / "node")) as made:
+        api.logs = made.log
+        yield made
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
+import subprocess
+from contextlib import suppress
+
 import psutil
 
 from nbflow.store import remote_jobs, tables
-from nbflow.worker.remote.celery_app import make_app
-from tests.support.commands import write
+from nbflow.worker.remote.celery_app import TASK, make_app
+from tests.support.commands import COMMAND, write
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
 
@@ -32,7 +35,9 @@ def returned(team, task_id, key="return_value"):
     return next(task.xcom[key] for task in tasks if task.task_id == task_id)
 
 
-def test_values_and_logs_cross_machines_and_a_new_driver_adopts_a_running_task(team):
+def test_a_task_outlives_its_driver_and_the_database_and_its_results_cross_machines(
+    team, postgres_server
+):
     live = team.live
     write(live.project.dags / "a.py", PIPELINE)
     team.add_worker("one", "-q", "east")
@@ -44,11 +49,16 @@ def test_values_and_logs_cross_machines_and_a_new_driver_adopts_a_running_task(t
     with live.database.read() as db:
         session = db.scalar(tables.remote_jobs.select())
         assert not remote_jobs.hold(db, session, "another worker")
-    make_app(live.project).send_task("nbflow.serve", (session,), queue="east")  # A redelivery.
+    make_app(live.project).send_task(TASK, (session,), queue="east")  # A redelivery.
     driver = live.driver_pid()
     psutil.Process(driver).kill()
     wait_for(lambda: live.driver_pid() != driver, "the next driver")
-    live.release("make")
+    postgres_server.stop()
+    try:
+        live.release("make")
+        wait_for(lambda: live.steps("end"), "the task's end")
+    finally:
+        postgres_server.start()
 
     wait_for(lambda: "on the queue 'west'" in live.tasks(run)["use"].reason, "the reason")
     team.add_worker("two", "-q", "west")
@@ -77,8 +87,9 @@ def test_a_notebook_goes_on_from_its_checkpoint_when_its_worker_is_killed(team):
     victim = psutil.Process(live.started("second")).environ()["WORKER"]
 
     for process in live.processes():
-        if process.is_running() and process.environ().get("WORKER") == victim:
-            process.kill()
+        with suppress(psutil.Error):
+            if process.environ().get("WORKER") == victim:
+                process.kill()
     live.release("second")
 
     assert live.ended(run).state == "success"
@@ -86,3 +97,27 @@ def test_a_notebook_goes_on_from_its_checkpoint_when_its_worker_is_killed(team):
     assert returned(team, "second", "size") == 1_000_000
     assert {returned(team, "first", "began"), returned(team, "second", "ended")} == {"one", "two"}
     assert "bytearray" in team.client.runs.notebook("a").read_text()
+
+
+def test_an_idle_notebook_yields_the_only_worker(live, broker_url, monkeypatch):
+    """The driver's one slot goes to the second notebook while the first holds the worker."""
+    settings = {"EXECUTOR": "celery", "BROKER_URL": broker_url, "PARALLELISM": "1"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"NBFLOW_{name}", value)
+    setup = "from steps import step"
+    cells = "[task:first] step('first'); x = 'kept'", "[task:last] step(x)"
+    write_notebook(live.project.dags / "a.ipynb", setup, *cells)
+    write_notebook(live.project.dags / "b.ipynb", setup, "[task:b, priority_weight:9] step('b')")
+    with subprocess.Popen([*COMMAND, "celery", "worker", "-c", "1"]) as worker:
+        try:
+            live.start()
+            live.hold("first")
+            first = live.trigger("a")
+            live.started("first")
+            second = live.trigger("b")
+            wait_for(lambda: live.tasks(second), "the second run")
+            live.release("first")
+            assert [live.ended(run).state for run in (first, second)] == ["success", "success"]
+        finally:
+            worker.kill()
+    assert live.steps() == ["first", "b", "kept"]

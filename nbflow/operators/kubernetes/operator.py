@@ -209,7 +209,7 @@ class KubernetesPodOperator(BaseOperator):
             self.on_kill()
 
     def on_kill(self) -> None:
-        """A pod that hasn't ended is deleted whatever `on_finish_action` says: a retry may follow."""
+        """A running pod is deleted whatever `on_finish_action` says: a retry may follow."""
         if self._running:
             cluster, name = self._running
             try:

@@ -1,4 +1,4 @@
-"""Hands tasks to other machines, from a thread of its own, so that the driver never waits on them."""
+"""Hands tasks to other machines, on a thread of its own, so that the driver never waits."""
 
 import os
 import threading

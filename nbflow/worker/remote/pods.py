@@ -18,7 +18,7 @@ from nbflow.worker.remote.pod_specs import CONTAINER, PROJECT_LABEL, name_for, p
 from nbflow.worker.remote.transport import Session, Survey
 
 _RENEW_SECONDS = 60  # In case somebody deleted the Secret.
-_TIDY_SECONDS = 300
+_TIDY_SECONDS = 120  # A new driver adopts pods well before it first tidies.
 _SHARED = ("database_url", "fernet_key", "storage_url", "checkpoints", "airflow_version")
 
 
@@ -26,7 +26,7 @@ class PodTransport:
     def __init__(self, project: Project) -> None:
         self._project, self._id = project, project_id(project)
         self._secret = project.settings.kubernetes_secret or f"nbflow-{self._id}"
-        self._renew_at = self._tidy_at = 0.0
+        self._renew_at, self._tidy_at = 0.0, time.monotonic() + _TIDY_SECONDS
         self._undeleted: set[str] = set()
 
     @cached_property
@@ -53,9 +53,10 @@ class PodTransport:
 
     def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:
         survey = Survey({}, {})
-        if not (unclaimed or claimed or self._undeleted or time.monotonic() >= self._tidy_at):
+        if tidies := time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + _TIDY_SECONDS
+        elif not (unclaimed or claimed):
             return survey
-        self._tidy_at = time.monotonic() + _TIDY_SECONDS
         found = self._cluster.find_pods(f"{PROJECT_LABEL}={self._id}")
         pods = {pod["metadata"]["name"]: pod for pod in found}
         waiting = {each.name for each in unclaimed}
@@ -71,7 +72,8 @@ class PodTransport:
                 survey.failures[session.name] = f"Its pod, {name}, ended without doing the task"
             elif session.name in waiting:
                 survey.waits[session.name] = f"Waits for its pod, {name}: {status.why_pending(pod)}"
-        self._tidy(pods)
+        if tidies:
+            self._tidy(pods)
         return survey
 
     def finish(self, session: str) -> None:

@@ -59,8 +59,8 @@ class Sessions:
         self._finished.append(name)
 
     def clean_up(self) -> None:
-        while self._finished:
-            with suppress(NbflowError):
+        with suppress(NbflowError):  # The rest wait for the next turn.
+            while self._finished:
                 self._transport.finish(self._finished.pop())
 
     def excuse_silence(self) -> None:
