@@ -84,24 +84,24 @@ PEERS = {
 }
 
 
+def install(venv: Path, pins: list[str]) -> None:
+    uv = ["uv"] if shutil.which("uv") else [sys.executable, "-m", "uv"]
+    if subprocess.run([*uv, "--version"], capture_output=True).returncode:
+        subprocess.run([sys.executable, "-m", "pip", "install", "uv"], check=True)
+    subprocess.run([*uv, "venv", "-q", "--allow-existing", "-p", sys.executable, venv], check=True)
+    subprocess.run(
+        [*uv, "pip", "install", "-q", "--compile-bytecode", "-p", venv, *pins], check=True
+    )
+    (venv / "READY").touch()
+
+
 def setup(peers: list[str]) -> None:
     wanted = {PEERS[peer].venv for peer in peers or PEERS}
     (ROOT / "nbflow" / "READY").unlink(missing_ok=True)  # Always the checkout as it is now.
-    missing = [name for name in VENVS if name in wanted and not (ROOT / name / "READY").exists()]
-    uv = ["uv"] if shutil.which("uv") else [sys.executable, "-m", "uv"]
-    if missing and subprocess.run([*uv, "--version"], capture_output=True).returncode:
-        subprocess.run([sys.executable, "-m", "pip", "install", "uv"], check=True)
-    for name in missing:
-        venv, pins = str(ROOT / name), [*VENVS[name].split(), "pandas==3.1.2"]
-        if name == "nbflow":
-            pins += ["--reinstall-package", "nbflow", str(CHECKOUT)]
-        subprocess.run(
-            [*uv, "venv", "-q", "--allow-existing", "-p", sys.executable, venv], check=True
-        )
-        subprocess.run(
-            [*uv, "pip", "install", "-q", "--compile-bytecode", "-p", venv, *pins], check=True
-        )
-        (ROOT / name / "READY").touch()
+    for name in VENVS:
+        if name in wanted and not (ROOT / name / "READY").exists():
+            own = ["--reinstall-package", "nbflow", str(CHECKOUT)] if name == "nbflow" else []
+            install(ROOT / name, [*VENVS[name].split(), "pandas==3.1.2", *own])
 
 
 def span(scratch: Scratch, workload: str, n: int) -> tuple[float, float]:
