@@ -13,6 +13,8 @@ def process_as_it_was():
     environment, path, level = dict(os.environ), list(sys.path), logging.root.level
     with warnings.catch_warnings(), decimal.localcontext():
         yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
     os.environ.clear()
     os.environ.update(environment)
     sys.path[:] = path

@@ -16,6 +16,7 @@ from nbflow.notebook.analysis.syntax import dotted
 class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
     registrations: list[str] = field(default_factory=list)  # Code that adds to a library.
+    continues_figure: bool | None = None  # Whether its first call of pyplot needs the current one.
 
     @property
     def assigns(self) -> set[str]:
@@ -51,6 +52,8 @@ class Flow:
         self._use_process_state(now)
         self._pass_on_functions(statement, called)
         self._note_additions(statement.node, effects)
+        if effects.continues_figure is None:
+            effects.continues_figure = libraries.continues_figure(map(self._in_full, now.calls))
         effects.add(now)
         effects.surely_binds |= now.surely_binds
         effects.statements.append(statement)

@@ -1,6 +1,7 @@
 """What well-known calls do. It only makes edges evident early: checkpoints see the rest."""
 
 import re
+from collections.abc import Iterable
 
 # State of the process, treated like a variable.
 PYTHON_RANDOM, NUMPY_RANDOM = "random numbers", "NumPy's random numbers"
@@ -39,6 +40,7 @@ _MAKES_HANDLE = _words(
     "open connect cursor subplots figure Lock RLock Semaphore Event Queue socket Pool Thread Popen "
     "ThreadPoolExecutor ProcessPoolExecutor getOrCreate TemporaryDirectory NamedTemporaryFile"
 )
+_STARTS_FIGURE = _words("figure subplots subplot_mosaic close clf")
 _OWN_GENERATORS = _words("Random SystemRandom default_rng RandomState Generator SeedSequence PCG64")
 
 
@@ -58,6 +60,13 @@ def sets_process(path: str, is_call: bool) -> bool:
 def registers(call: str) -> bool:
     """Whether it only adds methods to pandas, polars or xarray."""
     return bool(re.fullmatch(r"tqdm.*\.pandas|\w.*\.register_\w+_(accessor|namespace)", call))
+
+
+def continues_figure(calls: Iterable[str]) -> bool | None:
+    """Whether they use pyplot's current figure and start none. None if they don't call pyplot."""
+    parts = (call.rpartition(".") for call in calls)
+    used = {function for module, _, function in parts if module == "matplotlib.pyplot"}
+    return used.isdisjoint(_STARTS_FIGURE) if used else None
 
 
 def makes_handle(call: str) -> bool:

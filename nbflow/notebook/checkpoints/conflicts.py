@@ -2,6 +2,8 @@
 
 from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.names import ANYTHING
+from nbflow.notebook.analysis.outline import SETUP
+from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.settings import FOLDER_KEY, GENERATOR_KEYS
 from nbflow.notebook.checkpoints.state import clash
@@ -13,9 +15,13 @@ def find_conflict(above: Checkpoint, below: Checkpoint, flow: Flow) -> str | Non
     names = written if ANYTHING in effects.reads else written & (effects.reads | below.mutated)
     if above.task_id in below.follows:  # What can't be saved stayed in the kernel that both used.
         names -= {name for name, variable in above.altered.items() if variable.key is None}
-    for generator in flow.seeded - effects.surely_binds:
+    if effects.continues_figure and FIGURES in written:
+        names.add(FIGURES)
+    for generator in flow.seeded.union(above.seeders) - effects.surely_binds:
         if GENERATOR_KEYS[generator] in above.settings.keys() & below.settings.keys():
-            names.add(generator)
+            tasks = list(flow.effects)
+            if tasks.index(below.seeders.get(generator, SETUP)) < tasks.index(above.task_id):
+                names.add(generator)
     if FOLDER_KEY in above.settings:
         names.add("the working folder")
     if any(call.endswith("getenv") for call in effects.calls) or "os" in effects.reads:

@@ -9,6 +9,7 @@ from typing import Any
 from nbflow.model.spec import TaskSpec
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Order
+from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, checkpoint_folder
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
@@ -55,7 +56,7 @@ def restore(
         shell.user_ns.pop(name, None)  # An older value must not pass for the run's.
     missing |= state.clashes
     last = checkpoints[-1]
-    names = tuple(name for name in state.variables if name not in missing)
+    names = tuple(name for name in state.variables if name not in missing and name != FIGURES)
     return Restored(names, missing, last.frame, _frame_locals(last, workspace))
 
 

@@ -15,11 +15,11 @@ from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.libraries import GENERATORS
 from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP, Order, Outline
-from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints import handles, seeds
 from nbflow.notebook.checkpoints.conflicts import find_conflict
+from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint
-from nbflow.notebook.checkpoints.settings import reseed
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
@@ -140,18 +140,20 @@ class Keeper:
             notes = workspace.move_to(state)
         self._shelf.discard(task_id)
         if self._beside(task_id, self._order.tasks):
-            for generator in GENERATORS - self._flow.seeded:
-                reseed(generator)  # Else two branches would draw the same numbers.
+            for generator in GENERATORS - self._flow.seeded - workspace.state.seeders.keys():
+                seeds.scramble(generator)  # Else two branches would draw the same numbers.
             workspace.note_settings()
         if stopped := self._provide(task_id):
             return stopped
+        seeds.watch()
         held = workspace.hold_unsaveable()
         self._progress[task_id] = {key: handles.progress(each) for key, each in held.items()}
         return Begun(tuple(notes))
 
     def _provide(self, task_id: str) -> Begun | None:
         """Makes sure of every variable that the task reads."""
-        workspace, reads = self._workspace, self._flow.effects[task_id].reads
+        workspace, effects = self._workspace, self._flow.effects[task_id]
+        reads = effects.reads | {FIGURES} if effects.continues_figure else effects.reads
         for name, why in workspace.state.clashes.items():
             if name in reads or ANYTHING in reads:
                 return Begun(problem=why)

@@ -48,6 +48,7 @@ class Checkpoint(Record):
     chunks: dict[str, Chunk] = {}
     retired: dict[str, str] = {}  # Chunks whose objects live on in another form, and their names.
     settings: dict[str, bytes | None] = {}  # None puts back the default.
+    seeders: dict[str, str] = {}  # The task that last seeded each shared generator, up to here.
     modules: tuple[str, ...] = ()
     magics: tuple[tuple[str, str], ...] = ()
     registrations: tuple[str, ...] = ()  # Code that added to a library, such as an accessor.

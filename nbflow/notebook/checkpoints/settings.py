@@ -7,7 +7,6 @@ import locale
 import logging
 import os
 import pkgutil
-import random
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -150,13 +149,6 @@ class Settings:
             current.update(value)
         else:
             setattr(module, key, value)
-
-
-def reseed(generator: str) -> None:
-    if generator == PYTHON_RANDOM:
-        random.seed()
-    elif numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
 
 
 def _patch(path: str, value: Any) -> None:

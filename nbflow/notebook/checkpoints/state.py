@@ -17,6 +17,7 @@ class State:
     variables: dict[str, Variable] = field(default_factory=dict)  # Oldest binding first.
     chunks: dict[str, tuple[str, Chunk]] = field(default_factory=dict)  # With their tasks.
     settings: dict[str, bytes] = field(default_factory=dict)
+    seeders: dict[str, str] = field(default_factory=dict)
     modules: dict[str, None] = field(default_factory=dict)
     magics: list[tuple[str, str]] = field(default_factory=list)
     registrations: list[str] = field(default_factory=list)
@@ -43,6 +44,7 @@ class State:
                 self.settings.pop(key, None)
             else:
                 self.settings[key] = value
+        self.seeders |= {key: by for key, by in checkpoint.seeders.items() if by == task_id}
         self.modules |= dict.fromkeys(checkpoint.modules)
         self.magics += checkpoint.magics
         self.registrations += checkpoint.registrations

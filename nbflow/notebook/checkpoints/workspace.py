@@ -14,13 +14,19 @@ from nbflow.notebook.analysis.flow import Effects
 from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS
 from nbflow.notebook.analysis.names import Usage
 from nbflow.notebook.analysis.outline import SETUP
-from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints import handles, seeds
+from nbflow.notebook.checkpoints.figures import OpenFigures
 from nbflow.notebook.checkpoints.graph import Address, Walk
 from nbflow.notebook.checkpoints.loading import Loader
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint, Recipe, Variable
 from nbflow.notebook.checkpoints.replay import recipe_for
-from nbflow.notebook.checkpoints.settings import BEFORE_IMPORTS, FOLDER_KEY, Settings
+from nbflow.notebook.checkpoints.settings import (
+    BEFORE_IMPORTS,
+    FOLDER_KEY,
+    GENERATOR_KEYS,
+    Settings,
+)
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
 from nbflow.notebook.checkpoints.state import State
 from nbflow.notebook.checkpoints.tracking import Changes, Known, Tracker
@@ -33,6 +39,7 @@ class Workspace:
         self.tracker = tracker
         self._shell, self._shelf, self._belongings = shell, shelf, belongings
         self._namespace: dict[str, Any] = shell.user_ns
+        self._figures = OpenFigures(self._namespace)
         self._held: dict[str, Any] = {}  # Unsaveable values, by binding.
         self._errors: dict[str, str] = {}  # Why a binding didn't load, or couldn't be made again.
         self._settings_before: dict[str, bytes] = {}
@@ -47,18 +54,22 @@ class Workspace:
         if blank.state is TaskState.SUCCESS:
             usage.surely_binds = effects.surely_binds
         walk = Walk(self._belongings)
-        changes = self.tracker.record(task_id, usage, walk)
-        self._add_recipes(task_id, effects, changes)
+        with self._figures.as_variable():
+            changes = self.tracker.record(task_id, usage, walk)
+            self._add_recipes(task_id, effects, changes)
         frame, frame_locals = self._failing_frame(error)
         stored = {n: self.tracker.store(v, task_id, walk, changes) for n, v in frame_locals.items()}
         before, settings = self._settings_before, self.settings.read(walk)
-        differing = (key for key in before | settings if before.get(key) != settings.get(key))
+        differing = [key for key in before | settings if before.get(key) != settings.get(key)]
+        seeded = seeds.seeded()
+        differing += map(GENERATOR_KEYS.__getitem__, seeded)  # Even if it ends where it began.
         magics = (magic for each in effects.statements for magic in each.magics)
         checkpoint = replace(
             blank,
             **vars(changes),
             folder=self.settings.start,
             settings={key: settings.get(key) for key in differing},
+            seeders=self.state.seeders | dict.fromkeys(seeded, task_id),
             modules=tuple(module for each in effects.statements for module in each.modules),
             magics=tuple(
                 (each.name, each.line) for each in magics if each.name in CONFIGURING_MAGICS
@@ -99,6 +110,12 @@ class Workspace:
 
     def move_to(self, state: State) -> list[str]:
         """Loads only what differs. Returns notes on what couldn't be put back."""
+        with self._figures.as_variable():
+            notes = self._move_to(state)
+        self._figures.reopen()
+        return notes
+
+    def _move_to(self, state: State) -> list[str]:
         self._held |= self.hold_unsaveable()
         known = self.tracker.known
         staying = {
@@ -172,6 +189,7 @@ class Workspace:
         for module in state.modules:
             with suppress(Exception):  # It may be optional. A variable that needs it will say.
                 import_module(module)
+        self.settings.write(state.settings, ("matplotlib",))  # A figure that loads picks a backend.
         return failed
 
     def _register(self, registrations: list[str]) -> list[str]:
