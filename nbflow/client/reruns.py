@@ -25,10 +25,10 @@ def changed_tasks(old: DagSpec, new: DagSpec) -> dict[str, str]:
     for task in new.tasks:
         if task.task_id not in before:
             changed[task.task_id] = "It is new."
-        elif task.fingerprint != before[task.task_id].fingerprint:
-            changed[task.task_id] = "Its code, the setup or a parameter changed."
         elif set(task.upstream) != set(before[task.task_id].upstream):
             changed[task.task_id] = "It follows other tasks now."
+        elif task.fingerprint != before[task.task_id].fingerprint:
+            changed[task.task_id] = "Its code, the setup or a parameter changed."
     return changed
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,20 @@ class Kernel:
 
     def recorded(self, target: str | None, dag_id: str | None) -> str:
         return targets.recorded(self.client, target, dag_id, self.shell.user_ns)
+
+    def recorded_task(
+        self, target: str | None, dag_id: str | None, task_id: str | None
+    ) -> tuple[str, str | None]:
+        """A lone word that names no DAG may name a task of this notebook."""
+        try:
+            return self.recorded(target, dag_id), task_id
+        except NotFound:
+            with suppress(InputError):
+                own = self.recorded(None, dag_id)
+                names = {task.task_id for task in self.client.runs.get(own).tasks}
+                if task_id is None and target in names:
+                    return own, target
+            raise
 
 
 class ShownResult(RunResult):
@@ -239,7 +253,8 @@ def grid(kernel: Kernel, target: str | None, dag_id: str | None) -> None:
 def logs(kernel: Kernel, target: str | None, dag_id: str | None, **choices: str | None) -> None:
     """Show a task's log."""
     task_id = choices["task_id"] or choices["task"]
-    _show(kernel, "logs", kernel.recorded(target, dag_id), choices["run_id"], task_id)
+    dag_id, task_id = kernel.recorded_task(target, dag_id, task_id)
+    _show(kernel, "logs", dag_id, choices["run_id"], task_id)
 
 
 @verb("xcom sales --task load")
@@ -249,7 +264,8 @@ def logs(kernel: Kernel, target: str | None, dag_id: str | None, **choices: str 
 def xcom(kernel: Kernel, target: str | None, dag_id: str | None, **choices: str | None) -> None:
     """Show a run's XComs, or one task's."""
     task_id = choices["task_id"] or choices["task"]
-    _show(kernel, "xcom", kernel.recorded(target, dag_id), choices["run_id"], task_id)
+    dag_id, task_id = kernel.recorded_task(target, dag_id, task_id)
+    _show(kernel, "xcom", dag_id, choices["run_id"], task_id)
 
 
 @verb("status")

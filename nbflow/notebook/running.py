@@ -167,8 +167,9 @@ class NotebookRun:
             attempt.use(kernel, self.executed)
             stock = _noted(memory.begin(name, job.states, job.will_retry), attempt)
             if stock.problem:
-                self.executed.refuse(cells, stock.problem)
-                return Ending.refused(stock.problem), stock
+                problem = stock.problem.replace("clear DAG_ID", f"clear {job.run.dag_id}")
+                self.executed.refuse(cells, problem)
+                return Ending.refused(problem), stock
             if name != SETUP:
                 started()
             for cell, stale, given in self._stale_defaults:
@@ -204,7 +205,7 @@ class NotebookRun:
         if kernel.has_nbflow:
             services.attach(kernel, script.dag, self.secrets.refresh)
             name = script.group and file_name(script.group, self._map_index)
-            memory = Checkpointed(kernel, job.run.id, outline, name, self._has_checkpoints)
+            memory = Checkpointed(kernel, job.run, outline, name, self._has_checkpoints)
         self._memories[kernel] = memory
         return memory
 

@@ -56,19 +56,22 @@ def test_loading_is_light_and_the_task_line_changes_nothing(cell):
 
 def test_this_notebook_fails_is_debugged_and_resumes(cell):
     cells = ["[parameters] n = 1; names = []", "[task:a] x = n * 2; print('doubled', names)"]
+    cells.append("import nbflow; context = nbflow.context(); listed = [x]")
     write_notebook(Path("this.ipynb"), *cells, "[task:b]\ndef f(k):\n    return k / 0\ny = f(x)")
     assert "a" in cell("%nbflow graph")
     said = cell("who = ['a b']\nresult = %nbflow run -p n 4 -p names $who  # A comment's fine.")
     assert "Using this.ipynb, saved" in said and "ZeroDivisionError" in said
     assert cell("str(result.state)") == "'failed'"
     assert "doubled ['a b']" in cell("%nbflow logs --task a")
-    assert "8" in cell("%nbflow xcom this a")
+    assert "[8]" in cell("%nbflow xcom this a")
+    assert cell("%nbflow logs a") == cell("%nbflow logs --task a")
     for view in ("graph", "grid", "status", "status this"):
         assert "this" in cell(f"%nbflow {view}")
 
     said = cell("%nbflow debug")
-    assert "Cell 3:\ndef f(k):" in said and "k = 8" in said
+    assert "Cell 4:\ndef f(k):" in said and "k = 8" in said
     assert cell("x, frame_locals['k']") == "(8, 8)"
+    assert cell("context['params']['n'], context['run_id'] == result.run_id") == "(4, True)"
     assert "before a" in cell("del n\n%nbflow restore --task a --before")
     assert cell("n") == "4"
 

@@ -34,14 +34,13 @@ AS_IN_RUN_ALL = [
     left_behind = subprocess.Popen(["sleep", "999"], start_new_session=True).pid
     unclosed = open("unclosed.txt", "w")
     unclosed.write("kept");""",
+    "import nbflow\ncontext = nbflow.context()",
     "[task:commands] !exit 3",
     "!cat",
     "%%bash --no-raise-error\nexit 4",
     "subprocess.run(['echo', 'from a child'], stdout=sys.stdout);",
     """[task:facts]
-    import nbflow
     from airflow.models import Variable
-    context = nbflow.context()
     seen = [context["ds"], context["params"]["r"], context["ti"].task_id, Variable.get("a", "b")]
     alike = [sys.path, sys.prefix, os.getcwd(), __name__, os.environ["NBFLOW_RUN"]]
     alike += [sorted(name for name in globals() if not name.startswith("_"))]

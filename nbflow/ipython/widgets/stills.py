@@ -61,10 +61,7 @@ def of_log(task_id: str, log: LogChunk) -> Still:
 
 
 def of_xcoms(dag_id: str, xcoms: Sequence[XComView]) -> Still:
-    rows = [
-        {"task": text.task_name(each.task_id, each.map_index), "key": each.key, "value": each.value}
-        for each in xcoms
-    ]
+    rows = text.xcom_rows(xcoms)
     return _table(f"{dag_id}: {text.counted(len(rows), 'XCom')}", rows)
 
 

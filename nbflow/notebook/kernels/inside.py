@@ -1,11 +1,13 @@
 """What a run calls inside a kernel that has nbflow. It imports as little as it can."""
 
 import copyreg
+import pickle
 import socket
 import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -20,7 +22,14 @@ from nbflow.system.project import Project
 from nbflow.system.remote import RemoteServices
 from nbflow.system.tracebacks import hide_own_frames
 
+_RUN_FACTS: tuple[str, ...] = (
+    "ds", "ds_nodash", "ts", "ts_nodash", "logical_date", "data_interval_start",
+    "data_interval_end", "run_id",
+)  # fmt: skip
+_OF_ATTEMPT = ("ti", "task_instance", "task")
+
 _dag = ""
+_given_out: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 def attach(root: str, scratch: str, services_path: str, dag: str) -> None:
@@ -39,19 +48,29 @@ def enter(run: Json, task: Json, params: dict[str, Json]) -> None:
 
     @cache
     def context() -> Any:
-        from nbflow.authoring.context import Context, build_context, get_current_context
+        from nbflow.authoring.context import Context, build_context
 
-        # A checkpoint that holds the context gives back that of the attempt which restores it.
-        copyreg.pickle(Context, lambda _: (get_current_context, ()))
         spec = msgspec.json.decode(_dag, type=DagSpec)
         made = build_context(
             spec, msgspec.convert(run, RunRecord), msgspec.convert(task, TaskRecord)
         )
+        names = _RUN_FACTS
         if spec.kind == "notebook":
+            names += ("params",)
             made["params"] = {name: from_json(value) for name, value in params.items()}
+        facts = pickle.dumps({name: made[name] for name in names if name in made})
+        copyreg.pickle(Context, lambda _: (_restored_context, (facts,)))
+        _given_out[id(made)] = made
         return made
 
     scope.context_maker = context
+    for earlier in list(_given_out.values()):  # Such as one that setup put in a variable.
+        earlier.update({name: context()[name] for name in _OF_ATTEMPT})
+
+
+def _restored_context(facts: bytes) -> Any:
+    """That of the attempt which restores it. A user's own kernel gets what was true of the run."""
+    return scope.context_maker() if scope.context_maker else pickle.loads(facts)
 
 
 def stored_parameter(file: str) -> Any:
