@@ -78,7 +78,14 @@ def _restore(
     tasks = [each for each in dag.spec.tasks if each.notebook == notebook]
     states = {each.task_id: each.state for each in run.tasks}
     restored = inspection.restore(
-        shell, client.project, run.run.id, tasks, states, task.task_id, before
+        shell,
+        client.project,
+        run.run.id,
+        tasks,
+        states,
+        task.task_id,
+        before,
+        (run.run.dag_id, run.run.run_id),
     )
     when = "before" if before else "at the failure of" if task.failure else "after"
     print(f"Restored as they were {when} {task.task_id}: {', '.join(restored.names) or 'nothing'}")

@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 
 from nbflow.model.base import Record
-from nbflow.model.records import StoredValue
+from nbflow.model.records import RunRecord, StoredValue
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Outline
 from nbflow.notebook.kernels.kernel import Kernel
@@ -46,14 +46,20 @@ class Checkpointed:
     """In a kernel that has nbflow."""
 
     def __init__(
-        self, kernel: Kernel, run: int, outline: Outline, name: str, enabled: bool
+        self, kernel: Kernel, run: RunRecord, outline: Outline, name: str, enabled: bool
     ) -> None:
         self._kernel = kernel
         self._told: States = {}
         self._is_past_setup = False
         shape = msgspec.to_builtins(outline)
         self.kernel_id: str = kernel.call(
-            f"{_KEEPER}:start", run=run, outline=shape, name=name, enabled=enabled
+            f"{_KEEPER}:start",
+            run=run.id,
+            outline=shape,
+            name=name,
+            enabled=enabled,
+            dag_id=run.dag_id,
+            run_id=run.run_id,
         )
 
     def needs_setup(self, states: States) -> bool:
@@ -62,7 +68,9 @@ class Checkpointed:
         return bool(self._kernel.call(f"{_KEEPER}:needs_setup", changed=self._untold(states)))
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
-        begun = self._kernel.call(f"{_KEEPER}:begin", task_id=task_id, changed=self._untold(states))
+        begun = self._kernel.call(
+            f"{_KEEPER}:begin", task_id=task_id, changed=self._untold(states), will_retry=will_retry
+        )
         return msgspec.convert(begun, Stock)
 
     def finish(self, task_id: str, state: TaskState) -> Stock:

@@ -1,6 +1,8 @@
 """Through the command, with real kernels."""
 
 import os
+import re
+import shlex
 
 from tests.state.random_notebooks import random_notebook
 from tests.state.test_against_run_all import run_all
@@ -92,3 +94,21 @@ def test_branches_get_functions_classes_and_what_cannot_be_saved(project):
         [2, 1],
     )
     assert is_gone(found["c"]["child"])
+
+
+def test_the_command_that_a_refusal_gives_lets_the_run_go_on(project):
+    path = write_notebook(
+        project.root / "reads.ipynb",
+        "import sqlite3\ndb = sqlite3.connect(':memory:')",
+        "[task:slow] " + mark("s"),
+        "[task:a] " + mark("a") + "db.execute('create table t as select 1')",
+        "[task:b] db.execute('insert into t values (2)')",
+        "[task:c] " + FAIL_ONCE + "1 / 0",
+        "(total,) = db.execute('select count(*) from t').fetchone()",
+    )
+    run(path, expect=1)
+    refused = nbflow("run", path, "--resume", expect=1).stderr
+    command = re.search(r"`nbflow (tasks clear reads --run .*?)`", " ".join(refused.split()))
+    nbflow(*shlex.split(command[1]), "--yes")
+    assert xcoms(run(path, "--resume"))["c"]["total"] == 2
+    assert (project.root / "ran").read_text() == "saa"

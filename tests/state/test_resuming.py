@@ -32,7 +32,12 @@ UNSAVEABLE = {
     ),
     "and its cursor": (DATABASE + "c = db.cursor()", "pass", "result = c.connection is db", True),
     "a database in memory is filled again": (MEMORY + TABLE, "pass", COUNT, 1),
-    "unless a task used it": (MEMORY + TABLE, INSERT, COUNT, "needs 'db'.*'a' has used it"),
+    "unless a task used it": (
+        MEMORY + TABLE,
+        INSERT,
+        COUNT,
+        "needs 'db'.*'a' has used it. Clear 'a'",
+    ),
     "a generator stands where setup left it": (
         "g = (i for i in range(5))\nfirst = next(g)",
         "pass",

@@ -8,9 +8,10 @@ from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
 
+from nbflow.model import signatures
+
 _ATTRIBUTES = (
-    "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__",
-    "__dict__",
+    "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__",
 )  # fmt: skip
 _CACHED = type(functools.cache(len))
 _DICT_VIEWS = {type(getattr({}, view)()): view for view in ("keys", "values", "items")}
@@ -25,6 +26,7 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
     if kind is FunctionType and value.__globals__ is namespace:
         code = value.__code__
         state = {name: getattr(value, name) for name in _ATTRIBUTES}
+        state["__annotations__"] = signatures.annotations(value)
         made_from = code, namespace, value.__name__, value.__closure__, _source(code.co_filename)
         return _function, made_from, state, None, None, _set_attributes
     if kind is CellType:

@@ -16,7 +16,7 @@ import sys
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePath
 from typing import Any
 
@@ -142,6 +142,8 @@ class _Pickler(_Reducer):
         return reference
 
     def reducer_override(self, value: Any) -> Any:
+        if _is(value, "nbflow.authoring.hooks", "BaseHook"):
+            return _reduce_hook(value, keeps_connection=not self._alone)
         if not _copies_on_write(value):
             return super().reducer_override(value)
         blocks = getattr(getattr(value, "_mgr", None), "blocks", None)
@@ -206,6 +208,23 @@ def _reduce_callbacks(registry: Any) -> Any:
     if isinstance(count := state.get("_cid_gen"), int):
         registry._cid_gen = itertools.count(count)
     return make, arguments, state
+
+
+def _reduce_hook(hook: Any, keeps_connection: bool) -> Any:
+    """Without the clients that it makes on first use, so that to use it is not to change it."""
+    make, arguments, state, *rest = hook.__reduce_ex__(5)
+    if isinstance(state, dict):
+        state = {
+            name: value
+            for name, value in state.items()
+            if not _is_made_on_use(type(hook), name) or (keeps_connection and name == "connection")
+        }
+    return make, arguments, state or None, *rest
+
+
+def _is_made_on_use(kind: type, name: str) -> bool:
+    found = getattr(kind, name, None)
+    return isinstance(found, cached_property) and found.func.__module__.startswith("nbflow.")
 
 
 def _has_identity(value: Any, walk: Walk) -> bool:

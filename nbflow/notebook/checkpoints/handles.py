@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import GeneratorType
 from typing import Any
 
+from nbflow.notebook.checkpoints import transactions
 from nbflow.notebook.checkpoints.graph import ATOMS
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -17,7 +18,7 @@ _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _STATELESS = (
     "sqlalchemy.engine.base.Engine", "sqlalchemy.orm.session.sessionmaker", "botocore.client.",
     "concurrent.futures.thread.", "concurrent.futures.process.", "multiprocessing.pool.Pool",
-    "google.cloud.",
+    "google.cloud.", "boto3.session.", "boto3.resources.", "redis.client.Redis",
 )  # fmt: skip
 
 
@@ -83,7 +84,9 @@ def progress(value: Any, depth: int = 3) -> Any:
 
 
 def rewind(value: Any, to: Any) -> bool:
-    """Whether it stands where `progress` said it did, after moving it back if it is a file."""
+    """Whether it stands where `progress` said it did, after moving it back if that can be done."""
+    if isinstance(to, transactions.Mark):
+        return transactions.undo(value, to)
     if isinstance(value, io.IOBase) and isinstance(to, int):
         with suppress(ValueError, OSError):
             value.seek(to)

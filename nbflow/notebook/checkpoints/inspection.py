@@ -11,7 +11,7 @@ from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Order
 from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.records import Checkpoint
-from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, checkpoint_folder
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, checkpoint_folder
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.store import storage
 from nbflow.system.project import Project, file_name
@@ -33,6 +33,7 @@ def restore(
     states: Mapping[str, TaskState],
     task_id: str,
     before: bool = False,
+    known_as: RunName | None = None,
 ) -> Restored:
     """Loads the variables of one notebook's `tasks` into `shell`, whose other names stay."""
     from nbflow.notebook.checkpoints.modules import Belongings
@@ -40,7 +41,7 @@ def restore(
     from nbflow.notebook.checkpoints.workspace import Workspace
 
     _fetch(project, run)
-    shelf = _shelf(project, run, tasks[0])
+    shelf = _shelf(project, run, tasks[0], known_as)
     order = Order({task.task_id: task.upstream for task in tasks})
     checkpoints = list(checkpoints_of(ran_above(task_id, order, states), states, shelf))
     if not before and checkpoints[0].state is TaskState.SUCCESS:
@@ -84,8 +85,8 @@ def _frame_locals(checkpoint: Checkpoint, workspace: Any) -> dict[str, Any]:
     return found
 
 
-def _shelf(project: Project, run: int, task: TaskSpec) -> Shelf:
-    return Shelf(project, run, file_name(task.notebook) if task.notebook else "")
+def _shelf(project: Project, run: int, task: TaskSpec, known_as: RunName | None = None) -> Shelf:
+    return Shelf(project, run, file_name(task.notebook) if task.notebook else "", known_as)
 
 
 def _fetch(project: Project, run: int) -> None:

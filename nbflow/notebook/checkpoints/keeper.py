@@ -15,12 +15,12 @@ from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.libraries import GENERATORS
 from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP, Order, Outline
-from nbflow.notebook.checkpoints import handles, seeds
+from nbflow.notebook.checkpoints import handles, seeds, transactions
 from nbflow.notebook.checkpoints.conflicts import find_conflict
 from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint
-from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
 from nbflow.notebook.checkpoints.workspace import Workspace
@@ -53,13 +53,14 @@ class Keeper:
         outline: Outline,
         name: str = "",
         enabled: bool = True,
+        known_as: RunName | None = None,
     ) -> None:
         self._project, self._run = project, run
         self._unkept = None if enabled else "checkpoints are switched off"
         self._flow = Flow(outline)
         self._order = Order({task.task_id: task.upstream for task in outline.tasks})
         self._cells = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
-        self._shelf = Shelf(project, run, name)
+        self._shelf = Shelf(project, run, name, known_as)
         effects = self._flow.effects.values()
         reads = {name for each in effects for name in each.reads}
         imported = {path for e in effects for s in e.statements for path in s.imports.values()}
@@ -89,11 +90,13 @@ class Keeper:
         lost = (name for name, each in saved.bound.items() if not each.key and not each.recipe)
         return any(map(self._is_read, lost))
 
-    def begin(self, task_id: str, states: States) -> Begun:
+    def begin(self, task_id: str, states: States, will_retry: bool = True) -> Begun:
         """Brings the kernel to the state that the task starts from."""
         try:
             begun = (
-                self._begin_live(task_id, states) if self._unkept else self._begin(task_id, states)
+                self._begin_live(task_id, states)
+                if self._unkept
+                else self._begin(task_id, states, will_retry)
             )
         except LostCheckpoint as error:
             begun = Begun(problem=str(error))
@@ -128,7 +131,7 @@ class Keeper:
             self._ran[task_id] = state
             self._shelf.rest()
 
-    def _begin(self, task_id: str, states: States) -> Begun:
+    def _begin(self, task_id: str, states: States, will_retry: bool) -> Begun:
         workspace, notes = self._workspace, []
         if task_id == SETUP:
             for each in self._order.tasks if self._shelf.folder.exists() else ():
@@ -147,7 +150,10 @@ class Keeper:
             return stopped
         seeds.watch()
         held = workspace.hold_unsaveable()
-        self._progress[task_id] = {key: handles.progress(each) for key, each in held.items()}
+        self._progress[task_id] = {
+            key: transactions.mark(each, will_retry) or handles.progress(each)
+            for key, each in held.items()
+        }
         return Begun(tuple(notes))
 
     def _provide(self, task_id: str) -> Begun | None:
@@ -161,7 +167,7 @@ class Keeper:
             if path := self._points_into(variable.scratch, reads):
                 problem = (
                     f"Task {task_id!r} needs {path!r}, a temporary path that ended with {name!r}. "
-                    f"{remedy(variable.task)}"
+                    f"{self._shelf.remedy(variable.task)}"
                 )
                 return Begun(problem=problem)
             is_read = name in reads

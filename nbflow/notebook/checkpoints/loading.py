@@ -5,7 +5,7 @@ from typing import Any
 
 from nbflow.notebook.checkpoints.graph import Address, unpickle
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf
+from nbflow.notebook.checkpoints.shelf import Shelf
 from nbflow.notebook.checkpoints.state import State
 from nbflow.store.packs import Bytes, read_pack
 
@@ -23,7 +23,7 @@ class Loader:
         if key not in self._values:
             task_id, chunk = self._state.chunks[key]
             if any(each not in self._state.chunks for each in chunk.borrowed):
-                raise LostCheckpoint(task_id, "is older than that of a task above it")
+                raise self._shelf.lost(task_id, "is older than that of a task above it")
             if task_id not in self._files:
                 self._files[task_id] = list(read_pack(self._shelf.path(task_id)))
             parts = self._shelf.parts_of(task_id, chunk, self._files[task_id])

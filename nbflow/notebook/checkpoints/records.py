@@ -31,7 +31,7 @@ class Variable(Record):
     replaces: str | None = None  # The key that it had, if only its form has changed.
     why: str = ""  # It has no chunk.
     holder: str | None = None  # The kernel where it lives on.
-    changed_by: str | None = None
+    changed_by: str | None = None  # The first task that used it.
     recipe: Recipe | None = None
     scratch: str | None = None  # A temporary file or folder that ends with it.
 

@@ -1,5 +1,7 @@
 """A notebook's checkpoints on disk: one file for each task, and large buffers that all share."""
 
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,25 +17,15 @@ from nbflow.system.project import Project, file_name
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}".encode()
 
+RunName = tuple[str, str]  # The ids of a DAG and its run, as commands take them.
+
 
 class LostCheckpoint(NbflowError):
-    def __init__(self, task_id: str, fate: str) -> None:
-        super().__init__(task_id, fate)
-        self.task_id, self.fate = task_id, fate
-
-    def __str__(self) -> str:
-        return f"The checkpoint of {title(self.task_id)} {self.fate}. {remedy(self.task_id)}"
+    """It is gone, damaged or out of date."""
 
 
 def title(task_id: str) -> str:
     return "setup" if task_id == SETUP else f"task {task_id!r}"
-
-
-def remedy(task_id: str) -> str:
-    if task_id == SETUP:
-        return "Run the notebook from the start."
-    command = f"nbflow tasks clear DAG_ID -t '^{task_id}$' --downstream"
-    return f"Clear {task_id!r} to run again from there: `{command}`, then resume."
 
 
 def checkpoint_folder(project: Project, run: int) -> Path:
@@ -69,13 +61,29 @@ def _place(data: Bytes) -> tuple[int, int] | None:
 
 
 class Shelf:
-    def __init__(self, project: Project, run: int, name: str = "") -> None:
+    def __init__(
+        self, project: Project, run: int, name: str = "", known_as: RunName | None = None
+    ) -> None:
+        self._known_as = known_as
         self.folder, self._name = checkpoint_folder(project, run), name
         self.digest = Digests()
         beside = values.folder_of(project, run)
         self.xcom_blobs = Blobs(beside, self.folder, self.digest)
         self._blobs = Blobs(self.folder, beside, self.digest)
         self._small: list[Bytes] = []
+
+    def remedy(self, task_id: str) -> str:
+        if task_id == SETUP:
+            return "Run the notebook from the start."
+        advice = f"Clear {task_id!r} to run again from there"
+        if not self._known_as:
+            return f"{advice}."
+        dag_id, run_id = self._known_as
+        words = [dag_id, "--run", run_id, "-t", f"^{re.escape(task_id)}$", "--downstream"]
+        return f"{advice}: `nbflow tasks clear {shlex.join(words)}`, then resume."
+
+    def lost(self, task_id: str, fate: str) -> LostCheckpoint:
+        return LostCheckpoint(f"The checkpoint of {title(task_id)} {fate}. {self.remedy(task_id)}")
 
     def path(self, task_id: str) -> Path:
         stem = file_name(task_id) if task_id != SETUP else f"setup{self._name and '.'}{self._name}"
@@ -114,11 +122,11 @@ class Shelf:
             checkpoint = msgspec.json.decode(head, type=Checkpoint)
         except FileNotFoundError:
             fate = "is gone: it was pruned or deleted, or never made"
-            raise LostCheckpoint(task_id, fate) from None
+            raise self.lost(task_id, fate) from None
         except (Damaged, ValueError, msgspec.DecodeError):
-            raise LostCheckpoint(task_id, "is damaged") from None
+            raise self.lost(task_id, "is damaged") from None
         if python != _PYTHON:
-            raise LostCheckpoint(task_id, f"was made by Python {bytes(python).decode()}")
+            raise self.lost(task_id, f"was made by Python {bytes(python).decode()}")
         return checkpoint
 
     def find(self, task_id: str) -> Checkpoint | None:
@@ -132,9 +140,9 @@ class Shelf:
         try:
             return [self._read_part(part, small) for part in chunk.parts]
         except FileNotFoundError:
-            raise LostCheckpoint(task_id, "has lost a file") from None
+            raise self.lost(task_id, "has lost a file") from None
         except Damaged:
-            raise LostCheckpoint(task_id, "is damaged") from None
+            raise self.lost(task_id, "is damaged") from None
 
     def discard(self, task_id: str) -> None:
         self.path(task_id).unlink(missing_ok=True)

@@ -181,7 +181,8 @@ class Tracker:
                     live[member], "__wrapped__"
                 )
                 if not is_definition and not handles.is_stateless(live[member]):
-                    known.variable = replace(known.variable, changed_by=task_id, holder=self.kernel)
+                    first = known.variable.changed_by or task_id
+                    known.variable = replace(known.variable, changed_by=first, holder=self.kernel)
                     changes.altered[member] = known.variable
 
     def _retired(

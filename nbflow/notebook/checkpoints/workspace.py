@@ -27,7 +27,7 @@ from nbflow.notebook.checkpoints.settings import (
     GENERATOR_KEYS,
     Settings,
 )
-from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, remedy, title
+from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, title
 from nbflow.notebook.checkpoints.state import State
 from nbflow.notebook.checkpoints.tracking import Changes, Known, Tracker
 
@@ -166,11 +166,13 @@ class Workspace:
         variable = self.state.variables[name]
         maker, error = variable.task, self._errors.get(variable.binding)
         if variable.key:
-            return f"It couldn't be loaded: {error}. {remedy(maker)}"
+            return f"It couldn't be loaded: {error}. {self._shelf.remedy(maker)}"
         story = f"It is {variable.why} from {title(maker)}, which couldn't be saved"
         if variable.changed_by is not None:
             story += f", and {title(variable.changed_by)} has used it"
-        return " ".join(filter(None, (f"{story}.", error, remedy(maker))))
+        # What can be made again is as good as new until the first task that used it.
+        restart = variable.changed_by if variable.recipe and variable.changed_by else maker
+        return " ".join(filter(None, (f"{story}.", error, self._shelf.remedy(restart))))
 
     def loader(self, state: State, live: Mapping[Address, Any]) -> Loader:
         return Loader(self._shelf, state, self._belongings, live)

@@ -15,10 +15,10 @@ _keeper: Keeper
 _states: dict[str, TaskState] = {}
 
 
-def start(run: int, outline: Json, name: str, enabled: bool) -> str:
+def start(run: int, outline: Json, name: str, enabled: bool, dag_id: str, run_id: str) -> str:
     global _keeper
     shape = msgspec.convert(outline, Outline)
-    _keeper = Keeper(_shell(), bridge.project(), run, shape, name=name, enabled=enabled)
+    _keeper = Keeper(_shell(), bridge.project(), run, shape, name, enabled, (dag_id, run_id))
     return _keeper.kernel
 
 
@@ -26,8 +26,8 @@ def needs_setup(changed: Json) -> bool:
     return _keeper.needs_setup(_states_with(changed))
 
 
-def begin(task_id: str, changed: Json) -> Json:
-    return msgspec.to_builtins(_keeper.begin(task_id, _states_with(changed)))
+def begin(task_id: str, changed: Json, will_retry: bool) -> Json:
+    return msgspec.to_builtins(_keeper.begin(task_id, _states_with(changed), will_retry))
 
 
 def finish(task_id: str, state: str) -> Json:
