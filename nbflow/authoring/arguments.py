@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from nbflow.authoring import bridge
+from nbflow.model import signatures
 from nbflow.model.errors import InputError
 
 _ID = re.compile(r"[\w.-]{1,250}")
@@ -81,7 +82,7 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> No
 
 @functools.cache
 def named_parameters(initializer: Callable[..., None]) -> tuple[str, ...]:
-    parameters = inspect.signature(initializer).parameters.values()
+    parameters = signatures.signature(initializer).parameters.values()
     return tuple(each.name for each in parameters if each.kind in _BY_NAME)[1:]
 
 

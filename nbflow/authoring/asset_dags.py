@@ -1,6 +1,5 @@
 """`@asset`: a function that is an asset, the task that updates it, and that task's DAG."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ from nbflow.authoring.assets import Asset
 from nbflow.authoring.context import get_current_context
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.decorators import task
+from nbflow.model import signatures
 
 Function = Callable[..., Any]
 
@@ -26,7 +26,7 @@ def asset(
 
     def define(function: Function) -> Asset:
         own = Asset(name or function.__name__, uri, group=group, extra=extra)
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signatures.signature(function).parameters.values()
         wanted = [each.name for each in parameters if each.default is each.empty]
 
         def materialize() -> Any:

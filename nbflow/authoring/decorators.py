@@ -19,6 +19,7 @@ from nbflow.authoring.groups import MappedTaskGroup, TaskGroup
 from nbflow.authoring.mapping import map_operator, refuse_repeated
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.xcom_arg import XComArg
+from nbflow.model import signatures
 
 Function = Callable[..., Any]
 
@@ -47,7 +48,7 @@ class _Decorated:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self.function, self.options = function, options
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.signature = inspect.signature(function)
+        self.signature = signatures.signature(function)
         self.fixed: dict[str, Any] = {}
 
     def _with(self, **changes: Any) -> Self:
@@ -147,7 +148,7 @@ class DecoratedTask(_Decorated):
 
 
 def _returns_mapping(function: Function) -> bool:
-    hint = getattr(function, "__annotations__", {}).get("return")
+    hint = signatures.annotations(function).get("return")
     if isinstance(hint, str):
         hint = getattr(function, "__globals__", {}).get(hint, hint)
     if isinstance(hint, type) and issubclass(hint, dict):
@@ -244,7 +245,7 @@ def dag(dag_id: Function | str | None = None, **options: Any) -> Any:
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def make(*args: Any, **kwargs: Any) -> DAG:
-            call = inspect.signature(function).bind(*args, **kwargs)
+            call = signatures.signature(function).bind(*args, **kwargs)
             call.apply_defaults()
             name = dag_id if isinstance(dag_id, str) and dag_id else function.__name__
             with DAG(name, **options) as made:

@@ -1,6 +1,5 @@
 """Waiting for the tasks of another DAG."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,6 +10,7 @@ from nbflow.authoring.context import Context, call_with_context
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
+from nbflow.model import signatures
 from nbflow.model.errors import NotFound
 from nbflow.model.services import RunQuery
 from nbflow.model.spec import DagSpec
@@ -139,7 +139,7 @@ class ExternalTaskSensor(StatelessSensor):
 
 def _call_date_function(function: Callable[..., Any], date: datetime, context: Context) -> Any:
     """The date comes first, whatever its parameter is called; a second may be `context`."""
-    names = list(inspect.signature(function).parameters)
+    names = list(signatures.signature(function).parameters)
     named = {"context": context} if "context" in names[1:] else {}
     return call_with_context(function, [date], named, context)
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from nbflow.authoring.context import Context
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
+from nbflow.model import signatures
 from nbflow.operators.branch import BranchMixIn
 from nbflow.operators.environments import Recipe, environment
 from nbflow.operators.python import PythonOperator
@@ -80,7 +81,7 @@ class OtherPythonOperator(PythonOperator):
         function = inspect.unwrap(self.python_callable)
         context["templates_dict"] = self.templates_dict
         given = dict(self.op_kwargs)
-        positional = list(inspect.signature(function).parameters)[: len(self.op_args)]
+        positional = list(signatures.signature(function).parameters)[: len(self.op_args)]
         from_context = _plain_context(function, context, {*given, *positional})
         call = {
             "source": _standalone_source(function),
@@ -118,7 +119,7 @@ def _standalone_source(function: Callable[..., Any]) -> str:
 def _plain_context(
     function: Callable[..., Any], context: Context, taken: set[str]
 ) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters
+    parameters = signatures.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     plain: dict[str, Any] = {}
     for key in (key for key in context if key not in taken and (takes_all or key in parameters)):
