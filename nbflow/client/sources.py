@@ -1,5 +1,6 @@
 """From what the user named, a file or a DAG id, to the DAG as its file gives it now."""
 
+import glob
 import os
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -43,6 +44,9 @@ def file_named(target: Target) -> Path | None:
         raise InputError(f"{target} is a folder. Name a notebook or a DAG file in it.")
     nearby = os.listdir(path.parent) if os.access(path.parent, os.R_OK | os.X_OK) else []
     known = [str(Path(target).with_name(name)) for name in nearby if name.endswith(_ENDINGS)]
+    one_down = glob.glob(f"*/{glob.escape(path.name)}")
+    if one_down:
+        raise NotFound(f"There is no file {str(target)!r}. Did you mean {min(one_down)!r}?")
     raise NotFound.among("file", str(target), known, f"It would be {path}.")
 
 

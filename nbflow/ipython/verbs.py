@@ -148,6 +148,8 @@ def resume(kernel: Kernel, target: str | None, **choices: Any) -> RunResult:
 @click.option("--timezone", metavar="ZONE")
 @click.option("--retries", type=int)
 @click.option("--catchup/--no-catchup", default=None)
+@click.option("--alert", metavar="TO")
+@click.option("--alert-on", metavar="EVENTS")
 @params
 def schedule(
     kernel: Kernel,

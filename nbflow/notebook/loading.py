@@ -11,7 +11,7 @@ from nbflow.model.errors import InputError, LoadError
 from nbflow.model.params import checked_value, is_template, unknown_parameter
 from nbflow.model.spec import DagSpec, LoadedFile, ParamSpec
 from nbflow.notebook import schedule_file
-from nbflow.notebook.dag_settings import read_dag_settings
+from nbflow.notebook.dag_settings import KEYS, read_dag_settings
 from nbflow.notebook.document import CellError, Notebook, read_notebook, section, without_outputs
 from nbflow.notebook.edges import can_branch, with_edges
 from nbflow.notebook.kernelspecs import choose_kernel
@@ -126,6 +126,8 @@ def _merged_settings(notebook: Notebook, overrides: Mapping[str, Any]) -> dict[s
 def _presets(given: dict[str, Any], params: tuple[ParamSpec, ...], file: str) -> dict[str, Json]:
     declared, presets = {param.name: param for param in params}, {}
     for name, value in given.items():
+        if name not in declared and name in KEYS:
+            raise InputError(f"{name} is a setting, not a parameter. Move it above [params].")
         if name not in declared:
             raise unknown_parameter(name, params, file)
         if is_template(value):

@@ -20,6 +20,8 @@ from nbflow.cli.output import print_json
 @click.option("--dag", "dag_id", metavar="ID", help="An id, to give a notebook several schedules.")
 @click.option("--retries", type=int, help="How often to try a failed task again.")
 @click.option("--catchup/--no-catchup", default=None, help="Run every tick that was missed.")
+@click.option("--alert", metavar="TO", help="A mail address, slack:#channel or a webhook's URL.")
+@click.option("--alert-on", metavar="EVENTS", help="Any of failure,success,deadline.")
 @options.as_json
 def schedule(
     notebook: str,
