@@ -19,6 +19,7 @@ from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.instances import DagRun, TaskInstance
 from nbflow.authoring.params import NOTSET, Param, ParamsDict
 from nbflow.authoring.variable import Variable
+from nbflow.model import signatures
 from nbflow.model.base import utcnow
 from nbflow.model.params import from_json, kind_of
 from nbflow.model.records import RunRecord, TaskRecord
@@ -70,6 +71,12 @@ class Context(MutableMapping[str, Any]):
         if name.startswith("_") or name not in self:
             raise AttributeError(f"The context has no {name!r}.")
         return self[name]
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**other, **self}
 
     def copy(self) -> Context:
         copied = Context(**self._values)
@@ -241,7 +248,7 @@ def build_context(
     if is_inferred and (interval := dag.timetable.manual_interval(to_pendulum(run.logical_date))):
         run = replace(run, interval_start=to_utc(interval.start), interval_end=to_utc(interval.end))
     described = None if dag else next((t for t in spec.tasks if t.task_id == record.task_id), None)
-    return Context(TaskInstance(DagRun(run, rules, zone, dag or spec), record, described))
+    return Context(TaskInstance.of(DagRun(run, rules, zone, dag or spec), record, described))
 
 
 def context_by_hand() -> Context:
@@ -302,7 +309,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[st
         takes_any = bool(code.co_flags & inspect.CO_VARKEYWORDS)
         return names[: code.co_argcount], names[code.co_posonlyargcount :], takes_any
     try:
-        kinds = {p.name: p.kind.name for p in inspect.signature(function).parameters.values()}
+        kinds = {p.name: p.kind.name for p in signatures.signature(function).parameters.values()}
     except ValueError:  # Some built-ins have no signature.
         kinds = {}
     positional = tuple(name for name, kind in kinds.items() if kind.startswith("POSITIONAL"))

@@ -12,6 +12,7 @@ from nbflow.authoring import bridge
 from nbflow.authoring.arguments import as_list
 from nbflow.authoring.dates import to_pendulum, to_utc, to_zone
 from nbflow.authoring.dialects import RULES, Rules
+from nbflow.authoring.run_queries import RunQueries
 from nbflow.authoring.xcoms import XComs
 from nbflow.model.base import utcnow
 from nbflow.model.records import UNMAPPED, RunRecord, TaskRecord, XComRecord
@@ -40,6 +41,7 @@ class DagRun:
     data_interval_start, data_interval_end = _Date("interval_start"), _Date("interval_end")
     start_date, end_date = _Date("started_at"), _Date("ended_at")
     run_after, queued_at = _Date("run_after"), _Date("queued_at")
+    triggering_user_name = note = None  # Neither is recorded.
 
     def __init__(
         self,
@@ -107,13 +109,13 @@ class DagRun:
     def get_task_instances(self, state: Any = None, session: object = None) -> list[TaskInstance]:
         states = [each or TaskState.NONE for each in as_list(state)]
         tasks = bridge.services().find_tasks(self.id)
-        return [TaskInstance(self, task) for task in tasks if not states or task.state in states]
+        return [TaskInstance.of(self, task) for task in tasks if not states or task.state in states]
 
     def get_task_instance(
         self, task_id: str, session: object = None, *, map_index: int = UNMAPPED
     ) -> TaskInstance | None:
         tasks = bridge.services().find_tasks(self.id, (task_id,))
-        return next((TaskInstance(self, t) for t in tasks if t.map_index == map_index), None)
+        return next((TaskInstance.of(self, t) for t in tasks if t.map_index == map_index), None)
 
 
 class TaskInstanceKey(NamedTuple):
@@ -128,7 +130,9 @@ def _of_task(name: str) -> property:
     return property(lambda instance: getattr(instance.task, name, None))
 
 
-class TaskInstance:
+class TaskInstance(RunQueries):
+    """One made by hand, as in a unit test, records nothing and keeps its XComs in memory."""
+
     start_date, end_date = _Date("started_at"), _Date("ended_at")
     queued_dttm = _Date("started_at")  # The wait for a slot comes before the attempt.
     operator, operator_name = _of_task("task_type"), _of_task("operator_name")
@@ -139,9 +143,31 @@ class TaskInstance:
     is_supervised = False  # It can be rescheduled or deferred, unlike one made by hand.
     on_idle: Callable[[], None] | None = None
 
-    def __init__(self, dag_run: DagRun, record: TaskRecord, task: Any = None) -> None:
+    def __init__(
+        self,
+        task: Any,
+        execution_date: datetime | None = None,
+        run_id: str = "by_hand",
+        map_index: int = UNMAPPED,
+    ) -> None:
+        now, dag = utcnow(), task.get_dag()
+        date = to_utc(to_pendulum(execution_date)) or now
+        run = RunRecord(
+            0, task.dag_id, run_id, "", RunType.MANUAL, RunState.RUNNING, now, now, date, date, date
+        )
+        record = TaskRecord(0, task.task_id, map_index, try_number=1)
+        self._take(DagRun(run, task.rules, dag=dag), record, task)
+        self.xcoms.held = {}
+
+    @classmethod
+    def of(cls, dag_run: DagRun, record: TaskRecord, task: Any = None) -> TaskInstance:
+        instance = cls.__new__(cls)
+        instance._take(dag_run, record, task)
+        return instance
+
+    def _take(self, dag_run: DagRun, record: TaskRecord, task: Any) -> None:
         self.dag_run, self.record, self.zone = dag_run, record, dag_run.zone
-        self.task = task or getattr(dag_run.dag, "task_dict", {}).get(record.task_id)
+        self.task: Any = task or getattr(dag_run.dag, "task_dict", {}).get(record.task_id)
         self.dag_id, self.run_id = dag_run.dag_id, dag_run.run_id
         self.task_id, self.map_index = record.key
         self.try_number, self.pool = record.try_number, record.pool
@@ -231,6 +257,10 @@ class TaskInstance:
         from nbflow.authoring.context import Context
 
         return Context(self)
+
+    def render_templates(self, context: Any = None) -> Any:
+        self.task.render_template_fields(context or self.get_template_context())
+        return self.task
 
     def skip(self, task_ids: Iterable[str]) -> None:
         """Has these tasks skipped, once this one has succeeded."""

@@ -121,7 +121,11 @@ class Renderer:
                 )
             value = getattr(holder, name)
             if value is not None and name not in done:
-                rendered = self.render(value, self.language_of(holder, name))
+                try:
+                    rendered = self.render(value, self.language_of(holder, name))
+                except Exception as error:
+                    error.add_note(f"While rendering the field {name}.")
+                    raise
                 if rendered is not value:
                     setattr(holder, name, rendered)
 

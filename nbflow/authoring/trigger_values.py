@@ -29,11 +29,11 @@ class TriggerValues:
     """The texts in a run's conf and id that its DAG's author didn't write."""
 
     def __init__(self, context: Context) -> None:
-        run: RunRecord | None = getattr(context.get("dag_run"), "record", None)
+        run = getattr(context.get("dag_run"), "record", None)
         self._texts: set[str] = set()
         self._marked: list[str] = []
         self._context, self.has_run_id = context, False
-        if run is None:
+        if not isinstance(run, RunRecord):  # A test may give a mock, or no run at all.
             return
         # A function's `**kwargs` are often passed on as the context.
         declared = (context if isinstance(context, Context) else Context(context)).declared_params

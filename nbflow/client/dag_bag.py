@@ -1,13 +1,23 @@
 """`DagBag`: a folder's DAGs as objects in this process, for users' own tests."""
 
 import os
+import time
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbflow.authoring import bridge
 from nbflow.authoring.dag import DAG
 from nbflow.scheduler.discovery import find_dag_files
 from nbflow.worker.python_dags import import_dags
+
+
+class FileLoadStat(NamedTuple):
+    file: str
+    duration: timedelta
+    dag_num: int
+    task_num: int
+    dags: str
 
 
 class DagBag:
@@ -25,6 +35,7 @@ class DagBag:
         self.dag_folder = os.fspath(dag_folder or bridge.project().dags)
         self.dags: dict[str, DAG] = {}
         self.import_errors: dict[str, str] = {}
+        self.dagbag_stats: list[FileLoadStat] = []
         if collect_dags:
             self.collect_dags()
 
@@ -46,7 +57,16 @@ class DagBag:
         with bridge.same_project():
             for path in files:
                 if path.suffix.lower() == ".py":
-                    self.process_file(path)
+                    began = time.monotonic()
+                    found = self.process_file(path)
+                    took, ids = (
+                        timedelta(seconds=time.monotonic() - began),
+                        [d.dag_id for d in found],
+                    )
+                    tasks = sum(dag.task_count for dag in found)
+                    self.dagbag_stats.append(
+                        FileLoadStat(str(path), took, len(ids), tasks, str(ids))
+                    )
 
     def process_file(self, filepath: str | os.PathLike[str], **ignored: Any) -> list[DAG]:
         path = Path(filepath).absolute()

@@ -1,7 +1,12 @@
 """Habits of real DAG repositories, in one run."""
 
+from datetime import datetime
+from unittest.mock import MagicMock
+
 import pytest
 
+from nbflow import DAG, BashOperator, TaskInstance
+from nbflow.client.dag_bag import DagBag
 from tests.compat.scenario import scenario
 from tests.support.commands import run, write, xcoms
 
@@ -56,7 +61,8 @@ with DAG("main", schedule=WholeYear(), start_date=datetime(2024, 1, 1), params={
     gather(named("fixed_output").partial(y=two).expand(x=[0]))
     gather(Show.partial(task_id="nested_output", b={"k": two}).expand(a=[[three]]).output)
     gather(Show.partial(task_id="params", a="{{ params.t }}").expand(params=[{"t": "x"}]).output)
-    gather(named("product").expand(x=two, y=named("copies").expand(x=two)))
+    copies = named("copies").expand(x=two)
+    gather(named("product").expand(x=two, y=copies))
     gather(named("joined").expand(x=two.concat(three)))
     gather(named("zipped").expand(x=two.zip(three, fillvalue=0).map(list)))
 
@@ -82,7 +88,16 @@ with DAG("main", schedule=WholeYear(), start_date=datetime(2024, 1, 1), params={
         ticks = daily.previous_schedule(logical_date), daily.following_schedule(logical_date)
         return [ti.key.task_id, ti.queue, ti.is_eligible_to_retry(), *(t.day for t in ticks)]
 
-    by_hand(), asks()
+    @task
+    def counts(ti, values):
+        asked = {"dag_id": "main", "task_ids": ["two", "copies"], "run_ids": [ti.run_id]}
+        return [
+            ti.get_task_states(**asked)[ti.run_id], ti.get_ti_count(**asked, states=["success"]),
+            ti.get_dr_count("main", states=["running"]),
+            str(ti.get_dagrun_state("main", ti.run_id)),
+        ]
+
+    by_hand(), asks(), counts(values=copies)
 """
 finished = scenario(
     MAIN, "--dag", "main", "--date", "2024-03-05", files={"dags/query.sql": "select {{ ds }}"}
@@ -100,6 +115,7 @@ finished = scenario(
         "all_zipped": [[1, "a"], [2, "b"], [0, "c"]],
         "all_inner": ["{{ ds }}"],
         "all_pairs": [["a", 1], ["é", [2]]],
+        "counts": [dict.fromkeys(["two", "copies_0", "copies_1"], "success"), 3, 1, "running"],
         "of_none": "None",
         "counted": "{'7': 1}",
         "prepared": "SELECT 2, 2024-03-05",
@@ -125,3 +141,25 @@ def test_another_file_reads_a_value_whose_class_is_in_a_dag_file(finished):
         """
     path = write(finished.root / "dags/reader.py", source)
     assert xcoms(run(path, cwd=finished.root))["x"] == {"return_value": 1}
+
+
+def test_a_unit_test_renders_a_task_by_hand(project):
+    with DAG("d"):
+        dated = BashOperator(task_id="dated", bash_command="echo {{ ds }}")
+        given = BashOperator(task_id="given", bash_command="echo {{ dag_run.conf.a }}")
+        wrong = BashOperator(task_id="wrong", bash_command="echo {{ dss }}")
+    ti = TaskInstance(task=dated, execution_date=datetime(2024, 1, 2))
+    assert ti.render_templates().execute(ti.get_template_context()) == "2024-01-02"
+    given.render_template_fields({"dag_run": MagicMock(conf={"a": 1})})
+    assert given.bash_command == "echo 1"
+    with pytest.raises(Exception, match=r"(?s)dss.*the field bash_command"):
+        TaskInstance(wrong).render_templates()
+
+
+def test_a_dag_bag_reads_template_files_and_counts_tasks(project):
+    write(project.dags / "job.sh", "echo {{ ds }}")
+    source = "from nbflow import *\nwith DAG('d'): BashOperator(task_id='t', bash_command='job.sh')"
+    write(project.dags / "d.py", source)
+    bag = DagBag()
+    assert bag.dags["d"].get_task("t").bash_command == "echo {{ ds }}"
+    assert [(each.dag_num, each.task_num) for each in bag.dagbag_stats] == [(1, 1)]
