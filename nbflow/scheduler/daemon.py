@@ -55,6 +55,8 @@ def status(database: Database) -> Status:
     with database.read() as db:
         leader = leases.holder(db, leases.SCHEDULER)
         alive = sorted(filter(seems_alive, processes.find(db)), key=lambda p: p.id != leader)
+    strangers = presence.of_the_original(database)
+    alive = [each for each in alive if each.pid not in strangers]
     schedulers = tuple(each for each in alive if each.role == "scheduler")
     return Status(enabled, log, schedulers, tuple(each for each in alive if each.role == "driver"))
 

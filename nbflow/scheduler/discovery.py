@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from nbflow.system.settings import Settings
 
@@ -98,7 +99,7 @@ def _read_rules(path: Path, prefix: str, settings: Settings) -> list[Ignores]:
 def _globs(lines: list[str], prefix: str) -> Ignores:
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         with suppress(ValueError, re.error):
             patterns += GitIgnoreSpec.from_lines([line]).patterns

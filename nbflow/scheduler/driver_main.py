@@ -42,6 +42,7 @@ class BackgroundDriver:
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._driver.drain)
         self._loop.set_exception_handler(_crash)
+        presence.forget_the_original(self._database)
         self._driver.start()
         self._woken({signals.DAGS})
         self._loop.call_later(_CHECK_SECONDS, self._check)

@@ -40,6 +40,7 @@ class Scheduler:
         self._woken = asyncio.Event()
         self._servers = WarmServers(Supervisor(project, self._loop))
         self._database = self._servers.supervisor.services.database
+        presence.forget_the_original(self._database)
         self._leadership = Leadership(self._database)
         self._leadership.beat()
         self._keeper = Keeper(self._leadership, log_path(project), self._woken.set)

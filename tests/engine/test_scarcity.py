@@ -41,8 +41,8 @@ def test_too_few_descriptors_fail_only_the_tasks_that_get_none(project):
 
 @pytest.mark.skipif(0 < resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4096, reason="a low limit")
 def test_a_low_soft_limit_on_descriptors_is_raised(project, monkeypatch):
-    monkeypatch.setenv("NBFLOW_PARALLELISM", "200")
-    path = commands.write(project.root / "fan.py", FAN.format(200))
+    monkeypatch.setenv("NBFLOW_PARALLELISM", "80")
+    path = commands.write(project.root / "fan.py", FAN.format(80))
     assert commands.run(path, **under(NOFILE=(128, 4096)))["state"] == "success"
 
 

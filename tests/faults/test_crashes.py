@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import time
@@ -10,6 +11,8 @@ from contextlib import closing
 import psutil
 import pytest
 
+from nbflow.scheduler import daemon
+from nbflow.store import snapshots
 from nbflow.store.database import LOCK_WAIT_SECONDS
 from nbflow.system.project import Project
 from tests.support.commands import write
@@ -170,6 +173,27 @@ def test_a_notebook_saved_during_a_run_changes_only_the_next(live):
 @pytest.fixture
 def on_sqlite(project, monkeypatch):
     monkeypatch.delenv("NBFLOW_DATABASE_URL", raising=False)
+
+
+def test_a_copy_of_a_running_project_has_a_scheduler_of_its_own(on_sqlite, live, tmp_path):
+    write_chain(live)
+    scheduler, run, task = hold_at_b(live)
+    skipped = shutil.ignore_patterns("wake", "nbflow.db*")
+    copy = Live(Project(shutil.copytree(live.project.root, tmp_path / "copy", ignore=skipped)))
+    with live.database.read() as db:
+        snapshots.write(db, copy.database.path)
+    assert not copy.scheduler_pids()
+
+    copy.start()
+    live.started("b", times=2)
+    assert not is_gone(task)
+    live.release("b")
+
+    assert copy.ended(run).state == live.ended(run).state == "success"
+    assert live.tasks(run)["b"].try_number == 1
+    assert daemon.stop(copy.project) and live.scheduler_pids() == [scheduler.pid]
+    copy.kill_everything()
+    copy.database.close()
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="sets another process's limits")

@@ -11,7 +11,7 @@ from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, Dialect, RunType
 from nbflow.model.timetables import parse_moment, parse_ticks
 from nbflow.scheduler.agenda import Agenda
-from nbflow.store import assets, dags, runs, tables
+from nbflow.store import assets, dags, run_edits, runs, tables
 from tests.support.history import add_run, dag_of, define, runs_of, spec_of
 
 
@@ -127,6 +127,17 @@ def test_an_edited_schedule_starts_with_its_next_tick(bench):
     assert bench.turn("09:00") == ["09:00"]
     bench.define("0 12,18 * * *", now="15:00")
     assert [bench.turn("15:00"), bench.turn("18:00")] == [[], ["18:00"]]
+
+
+def test_clearing_a_run_of_an_earlier_schedule_repeats_no_tick(bench):
+    bench.define("@hourly")
+    assert bench.turn("09:00") + bench.turn("10:00") == ["09:00", "10:00"]
+    bench.finish()
+    bench.define("0 9,18 * * *", now="10:30")
+    oldest = runs_of(bench.database, "a")[0]
+    with bench.database.write() as db:
+        run_edits.clear(db, oldest, [], at("10:40"))
+    assert [bench.turn("11:00"), bench.turn("18:00")] == [[], ["18:00"]]
 
 
 def test_once_and_continuous(bench):
