@@ -167,9 +167,8 @@ class NotebookRun:
             attempt.use(kernel, self.executed)
             stock = _noted(memory.begin(name, job.states, job.will_retry), attempt)
             if stock.problem:
-                problem = stock.problem.replace("clear DAG_ID", f"clear {job.run.dag_id}")
-                self.executed.refuse(cells, problem)
-                return Ending.refused(problem), stock
+                self.executed.refuse(cells, stock.problem)
+                return Ending.refused(stock.problem), stock
             if name != SETUP:
                 started()
             for cell, stale, given in self._stale_defaults:

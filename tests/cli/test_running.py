@@ -109,7 +109,7 @@ def test_a_run_says_what_an_override_or_a_resume_cannot_do(cli):
     write_notebook(Path("n.ipynb"), *cells, "[task:b] next(g)")
     refused = cli("run", "n.ipynb", "--resume", "--output", "out.ipynb", expect=1)
     assert "needs 'g'" in refused.err and "To go on from here" not in refused.err
-    assert "nbflow tasks clear n -t" in refused.err
+    assert "nbflow tasks clear n --run" in refused.err
     (shown,) = json.loads(Path("out.ipynb").read_text())["cells"][-1]["outputs"]
     assert "needs 'g'" in shown["evalue"]
 
