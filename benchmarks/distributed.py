@@ -86,6 +86,7 @@ def fan_on_airflow(postgres, broker_url, n, slots):
             "AIRFLOW__CELERY__BROKER_URL": broker_url.removesuffix("0") + "1",
             "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
             "AIRFLOW__CORE__PARALLELISM": "32",  # The default of both.
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",  # Its server's first answer is slow.
         }
         scratch.run("airflow db migrate", scratch.home)
         scratch.serve(f"airflow celery worker --skip-serve-logs -c {slots}")
@@ -106,7 +107,7 @@ def fan(postgres, broker_url, options):
 
 def answer_at_once(database, broker_url, n):
     """A whole cluster in one loop: takes sessions from the broker, and records their success."""
-    broker, done = redis.Redis.from_url(broker_url), 0
+    broker, done = redis.Redis.from_url(broker_url, socket_timeout=None), 0
     while done < n:
         if not (taken := broker.brpop(["default"], 120)):
             sys.exit("The driver sent nothing for two minutes")
@@ -114,7 +115,7 @@ def answer_at_once(database, broker_url, n):
         names = [json.loads(base64.b64decode(json.loads(each)["body"]))[0][0] for each in messages]
         with database.autocommit() as db:
             chosen = remote_jobs.update().where(dialects.among(db, remote_jobs.c.key, names))
-            ended = {"holder": "benchmark", "outcome": Outcome(0, TaskState.SUCCESS)}
+            ended = {"holder": "benchmark", "beats": 1, "outcome": Outcome(0, TaskState.SUCCESS)}
             done += db.execute(chosen.filter_by(outcome=None).values(ended)).rowcount
         database.notify(signals.OUTCOMES)
         time.sleep(0.02)

@@ -55,10 +55,13 @@ class BackgroundDriver:
 
     def _woken(self, topics: set[str]) -> None:
         if signals.DAGS in topics:
-            with self._database.read() as db:
-                outlines = db.scalars(
-                    sa.select(tables.dags.c.outline).filter_by(in_folder=True)
-                ).all()
+            try:
+                with self._database.read() as db:
+                    outlines = db.scalars(
+                        sa.select(tables.dags.c.outline).filter_by(in_folder=True)
+                    ).all()
+            except StoreError:  # This only warms servers, and an outage must not end the driver.
+                return
             notebooks = [each for each in outlines if each.kind == "notebook"]
             self._has_python = len(notebooks) < len(outlines)
             self._notebook_imports = notebooks[-1].imports if notebooks else None

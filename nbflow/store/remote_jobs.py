@@ -81,8 +81,7 @@ def add(db: sa.Connection, added: Collection[NewJob]) -> None:
         if (task := each.job.task)
     ]
     if rows:
-        # With RETURNING, SQLAlchemy sends many rows in one statement.
-        db.execute(remote_jobs.insert().returning(_jobs.key), rows)
+        db.execute(remote_jobs.insert(), rows)
 
 
 def statuses(db: sa.Connection, keys: Collection[str]) -> dict[str, Status]:
@@ -94,7 +93,8 @@ def statuses(db: sa.Connection, keys: Collection[str]) -> dict[str, Status]:
 def news(db: sa.Connection, keys: Collection[str]) -> dict[str, Outcome | None]:
     """The jobs that have ended, with their outcomes, and those that have gone idle."""
     select = sa.select(_jobs.key, _jobs.outcome).where(_jobs.outcome.is_not(None) | _jobs.idle)
-    return dict(db.execute(select.where(dialects.among(db, _jobs.key, keys))).tuples().all())
+    rows = db.execute(select.where(dialects.among(db, _jobs.key, keys)))
+    return {key: outcome for key, outcome in rows}
 
 
 def wanted(db: sa.Connection, keys: Collection[str]) -> set[str]:

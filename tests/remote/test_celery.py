@@ -36,7 +36,7 @@ def returned(team, task_id, key="return_value"):
 
 
 def test_a_task_outlives_its_driver_and_the_database_and_its_results_cross_machines(
-    team, postgres_server
+    team, postgres_server, monkeypatch
 ):
     live = team.live
     write(live.project.dags / "a.py", PIPELINE)
@@ -58,7 +58,9 @@ def test_a_task_outlives_its_driver_and_the_database_and_its_results_cross_machi
         live.release("make")
         wait_for(lambda: live.steps("end"), "the task's end")
     finally:
-        postgres_server.start()
+        with monkeypatch.context() as patch:
+            patch.delenv("LEDGER_FOLDER")  # Or it would be ended with this test's processes.
+            postgres_server.start()
 
     wait_for(lambda: "on the queue 'west'" in live.tasks(run)["use"].reason, "the reason")
     team.add_worker("two", "-q", "west")

@@ -18,9 +18,12 @@ import os
 from datetime import datetime, timedelta
 from airflow import DAG
 from airflow.providers.docker.operators.docker import DockerOperator
-from docker.types import Mount
+from docker.types import Mount, Ulimit
 
 usual = dict(docker_url=os.environ["ENGINE"], image=os.environ["IMAGE"], network_mode="none")
+# podman's own defaults are above what many machines allow.
+usual["ulimits"] = [Ulimit(name=each, soft=1024, hard=1024) for each in ("nofile", "nproc")]
+usual["api_version"] = "1.41"
 dag = DAG("a", start_date=datetime(2024, 1, 1), schedule=None, params={"who": ""})
 
 def add(name, command, **options):
@@ -40,7 +43,8 @@ add("script", ["sh", "-c", "echo {{ params.who }}"])
 add("fails", "sh -c 'echo no luck; exit 3'", auto_remove=True)
 add("skips", "sh -c 'exit 7'", skip_on_exit_code=7)
 add("slow", "sleep 600", execution_timeout=timedelta(seconds=int(os.environ["PATIENCE"])))
-add("unreachable", "echo", docker_url="unix://" + os.getcwd() + "/no-socket")
+add("unreachable", "echo", docker_url="unix://" + os.getcwd() + "/no-socket",
+    api_version=None)
 """
 
 
@@ -51,7 +55,7 @@ def engine(request, monkeypatch):
         given = {"ENGINE": url, "IMAGE": IMAGE, "DOCKER_CONFIG": folder, "PATIENCE": patience}
         for name, value in given.items():
             monkeypatch.setenv(name, value)
-        with closing(docker.APIClient(url)) as client:
+        with closing(docker.APIClient(url, "1.41")) as client:
             yield client
 
 

@@ -1,5 +1,6 @@
 """Celery as a transport, and its worker."""
 
+import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -58,7 +59,14 @@ class CeleryTransport:
 
     def send(self, session: Session) -> None:
         with self._connected() as producer:
-            self._app.send_task(TASK, (session.name,), queue=session.task.queue, producer=producer)
+            # Celery's documented message. `send_task` costs twice as much, for fields unused here.
+            producer.publish(
+                ((session.name,), {}, {}),
+                headers={"lang": "py", "task": TASK, "id": os.urandom(16).hex()},
+                serializer="json",
+                routing_key=session.task.queue,
+                declare=[self._app.amqp.queues[session.task.queue]],
+            )
         self._sent_at[session.name] = time.monotonic()
 
     def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:

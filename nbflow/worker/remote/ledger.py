@@ -82,9 +82,12 @@ class Ledger:
 
     def collect(self) -> None:
         self._end(self._sessions.send())
+        self._read_news()
         if time.monotonic() - self._checked_at >= CHECK_SECONDS:
             self._check()
             self._checked_at = time.monotonic()
+
+    def _read_news(self) -> None:
         if not self._out:
             return
         with self._database.autocommit() as db:
@@ -193,3 +196,4 @@ class Ledger:
                     remote_jobs.end(db, name, reason)
             for name in reasons:
                 self._sessions.finish(name)
+            self._read_news()
