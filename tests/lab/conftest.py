@@ -1,4 +1,8 @@
-"""One JupyterLab, one scheduler and one browser page serve all of these tests."""
+"""Each module gets one JupyterLab, one scheduler and one browser page.
+
+No wider scope will do: while Playwright is open its event loop runs in the main thread,
+where any other test's `asyncio.run` or browser would fail.
+"""
 
 import pytest
 from playwright.sync_api import expect
@@ -16,14 +20,14 @@ CLOSE_EVERYTHING = """async () => {
 }"""
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")).serving() as lab:
         lab.call("scheduler.start")
         yield lab
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def open_page(lab):
     with browser_page() as page:
         lab.open(page)

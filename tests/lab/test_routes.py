@@ -2,13 +2,12 @@
 
 import inspect
 import json
-import os
 import re
 import shutil
-import signal
 from operator import attrgetter
 from pathlib import Path
 
+import psutil
 import pytest
 import websocket
 
@@ -19,7 +18,7 @@ from nbflow.server.site import Site
 from nbflow.system.project import Project
 from tests.support.commands import write
 from tests.support.lab import Lab
-from tests.support.notebooks import write_notebook
+from tests.support.notebooks import is_gone, write_notebook
 from tests.support.servers import wait_for
 
 
@@ -120,7 +119,11 @@ def test_jupyter_restarts_only_a_scheduler_that_this_user_started(tmp_path):
     write(lab.root / "dags" / "loads.py", "# An nbflow DAG.\nopen('loaded', 'w').close()\n")
     lab.command("start")
     wait_for((lab.root / "loaded").exists, "the DAG file to load")
-    os.kill(json.loads(lab.command("status", "--json").stdout)["pid"], signal.SIGKILL)
+    scheduler = psutil.Process(json.loads(lab.command("status", "--json").stdout)["pid"])
+    processes = [scheduler, *scheduler.children(recursive=True)]
+    scheduler.kill()
+    # The database's side files come and go until the last of them has left.
+    wait_for(lambda: all(is_gone(each.pid) for each in processes), "the driver to leave")
     downloaded = lab.root / "downloaded"
     ignored = shutil.ignore_patterns("wake", "loaded", "downloaded")
     shutil.copytree(lab.root, downloaded, ignore=ignored)
