@@ -57,10 +57,12 @@ class Schedules:
         params: Mapping[str, Any] | None = None,
         dag_id: str | None = None,
         settings: Mapping[str, Any] | None = None,
+        unpause: bool = True,
     ) -> ScheduleView:
         """Writes or changes a schedule, unpauses it, and makes sure that the scheduler runs.
 
         What isn't given stays as the file has it. A None in `settings` removes that key.
+        With `unpause=False` a paused DAG stays paused, and no scheduler is started for it.
         """
         source, named_id = self._notebook(notebook)
         dag_id = dag_id or named_id
@@ -78,8 +80,11 @@ class Schedules:
         schedule_file.write_schedule_file(path, source, written, self._project)
         catalog.refresh(self._database)
         with editing(self._database, signals.DAGS) as look:
-            dags.set_paused(look.db, spec.dag_id, False, utcnow())
-        daemon.start(self._database)
+            if unpause:
+                dags.set_paused(look.db, spec.dag_id, False, utcnow())
+            record = dags.get(look.db, spec.dag_id)
+        if not (record and record.paused):
+            daemon.start(self._database)
         return self._view(path, source, schedule_file.read_schedule_file(path))
 
     def remove(self, target: sources.Target) -> str:

@@ -72,7 +72,9 @@ OPERATIONS = {
     "notebooks.create_example": Operation(ADMIN, "", composites.create_example),
     "schedules.list": Operation(ADMIN, "notebook"),
     "schedules.preview": Operation(VIEWER, "schedule timezone", composites.preview_schedule),
-    "schedules.save": Operation(ADMIN, "notebook schedule timezone dag_id? params? settings?"),
+    "schedules.save": Operation(
+        ADMIN, "notebook schedule timezone dag_id? params? settings? unpause?"
+    ),
     "schedules.remove": Operation(ADMIN, "dag_id"),
     "schedules.follow_rename": Operation(ADMIN, "old new", composites.follow_rename),
     "scheduler.status": Operation(VIEWER),
@@ -97,7 +99,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("map_index", "slots"), _Index),
     **dict.fromkeys(("offset", "try_number", "position", "size"), _Count),
-    **dict.fromkeys(("code", "downstream", "preview"), bool),
+    **dict.fromkeys(("code", "downstream", "preview", "unpause"), bool),
     **dict.fromkeys(("conf", "params", "settings", "content"), dict[str, Json]),
     "limit": Annotated[int, msgspec.Meta(ge=1, le=1000)],
     "task_ids": list[str],

@@ -43,6 +43,10 @@ def test_a_schedule_is_written_changed_and_removed(client):
     before = written()
     client.schedules.save("sales", "0 0 2 1 *")
     assert written() == before | {"schedule": "0 0 2 1 *"}
+    for paused in (False, True):
+        client.schedules.save("sales", YEARLY, unpause=False)
+        assert client.dags.get("sales").summary.paused is paused
+        client.dags.pause("sales")
     client.schedules.save("books/sales.ipynb", YEARLY, dag_id="other")
     assert [each.dag_id for each in client.schedules.list("books/sales.ipynb")] == [
         "other",

@@ -66,6 +66,8 @@ def test_groups_mapped_tasks_and_markup(lab, page):
 
     view.get_by_role("tab", name="Gantt").click()
     expect(view.locator(".nbf-line", has_text="sums.numbers").locator("b")).to_have_count(2)
+    button(view, "sums.invert [2]").click()
+    expect(view.get_by_label("Map index")).to_have_value("2")
     view.get_by_role("tab", name="Code").click()
     expect(view.locator(".nbf-source")).to_contain_text("def invert(number):")
     view.get_by_role("tab", name="Details").first.click()
@@ -227,7 +229,7 @@ def test_an_import_error_opens_its_line(lab, page):
 def test_admin_pages_never_receive_a_secret(lab, page):
     answers = []
     listen = answers.append
-    page.on("response", listen)
+    page.on("requestfinished", listen)  # One that was cut off has no body to read.
     page.locator("#nbflow-sidebar").get_by_role("button", name="Variables").click()
     view, form = dag_view(page), dialog(page)
 
@@ -262,9 +264,10 @@ def test_admin_pages_never_receive_a_secret(lab, page):
     view.get_by_role("tab", name="Pools").click()
     save("Add pool", Name="warehouse", Slots="3")
     expect(view.get_by_role("row", name="warehouse")).to_contain_text("0 of 3")
+    expect(button(view, "Delete default_pool")).to_be_disabled()
 
-    page.remove_listener("response", listen)
-    received = "".join(each.text() for each in answers if "/nbflow/api/" in each.url)
+    page.remove_listener("requestfinished", listen)
+    received = "".join(each.response().text() for each in answers if "/nbflow/api/" in each.url)
     assert "api_token" in received
     assert "very-secret" not in received
 
@@ -290,6 +293,7 @@ def test_the_plain_page_shows_the_same_views(lab, page):
     plain.add_script_tag(path=static / "web.js", type="module")
     button(plain, "plain").click()
     expect(button(plain, "only: not started")).to_be_visible()
+    expect(plain.get_by_role("listitem", name="plain")).to_have_attribute("aria-current", "true")
     expect(plain.get_by_role("button", name="Trigger")).to_have_count(0)
     lab.call("runs.trigger", dag_id="plain")
     expect(button(plain, "only: success")).to_be_visible()

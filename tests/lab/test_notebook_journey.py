@@ -3,9 +3,13 @@
 import json
 import re
 import tomllib
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.support.commands import write
 from tests.support.lab import (
     ZONE,
     button,
@@ -13,10 +17,27 @@ from tests.support.lab import (
     dialog,
     lab_command,
     notebook_view,
+    open_dag,
     open_notebook,
 )
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
+
+
+@pytest.fixture
+def other_site():
+    """The address of a server that isn't Jupyter's, and the paths that were asked of it."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
 
 
 def tags_on_screen(page):
@@ -75,8 +96,58 @@ def test_tag_run_fail_debug_fix_resume(lab, page):
 
     view.get_by_role("tab", name="Notebook").click()
     expect(view.frame_locator("iframe").locator("body")).to_contain_text("sum(rows)")
+    lab_command(page, "filebrowser:go-to-path", path="dags", dontShowBrowser=True)
     button(view, "Open a copy").click()
     expect(page.get_by_role("tab", name=re.compile(r"^journey-\d+\.ipynb"))).to_be_visible()
+    assert not list(lab.root.glob("dags/*.ipynb")), "There, the copy would become a DAG"
+
+
+def test_each_notebook_of_a_run_can_be_read_and_fetches_nothing(lab, page, other_site):
+    site, asked = other_site
+    markup = (
+        "<img src='FROM/image'><link rel=stylesheet href='FROM/style'>"
+        "<iframe src='FROM/frame'></iframe><p style='background: url(FROM/paper)'>drawn</p>"
+    )
+    write_notebook(
+        lab.root / "regional.ipynb",
+        "[parameters] region = ''",
+        "[task:show] from IPython.display import HTML\nprint('sales of', region)\n"
+        f"HTML({markup.replace('FROM', f'{site}/report')!r})",
+    )
+    write(
+        lab.root / "dags" / "regions.py",
+        """
+        from nbflow import DAG, task
+        from nbflow.operators.notebook import NotebookGroup
+
+        with DAG("regions"):
+            task(lambda: None, task_id="plain")()
+            NotebookGroup("world", "regional.ipynb", {"region": "all"})
+            NotebookGroup.partial("each", "regional.ipynb").expand(region=["EU", "US"])
+        """,
+    )
+    view = open_dag(page, "regions")
+    lab.call("runs.trigger", dag_id="regions")
+    expect(view.locator(".nbf-run .nbf-state")).to_contain_text("success")
+    button(view, "plain: success").click()
+    view.get_by_role("tab", name="Notebook").click()
+    report = view.frame_locator("iframe").locator("body")
+    view.get_by_label("Notebook", exact=True).select_option(label="each")
+    expect(report).to_contain_text("sales of EU")
+    view.get_by_label("Map index").select_option("1")
+    expect(report).to_contain_text("sales of US")
+    view.get_by_label("Notebook", exact=True).select_option(label="world")
+    expect(report).to_contain_text("sales of all")
+    expect(view.get_by_label("Map index")).to_have_count(0)
+
+    # The same markup in a frame without the policy does reach the server, and after the report.
+    expect(report.locator("img")).to_have_js_property("complete", True)
+    view.locator("iframe").evaluate(
+        "(frame, html) => { frame.srcdoc = html }", markup.replace("FROM", f"{site}/control")
+    )
+    controls = {f"/control/{kind}" for kind in ("image", "style", "frame", "paper")}
+    wait_for(lambda: controls <= set(asked), "the control's requests")
+    assert set(asked) == controls
 
 
 def test_schedule_edit_rename_remove(lab, page):
@@ -96,6 +167,7 @@ def test_schedule_edit_rename_remove(lab, page):
     assert saved() == {"notebook": "../report.ipynb", "schedule": "0 8 * * *", "timezone": ZONE}
 
     file.write_text(file.read_text() + 'tags = ["by hand"]\n')
+    lab.call("dags.pause", dag_id="report")
     notebook.get_by_text("Schedule", exact=True).click()
     form.get_by_label("Repeat").select_option("Monday to Friday")
     form.get_by_label("At", exact=True).fill("06:30")
@@ -118,6 +190,8 @@ def test_schedule_edit_rename_remove(lab, page):
         "keep_days": 30,
         "params": {"rows": 7},
     }
+    expect(page.locator(".jp-Notification-Toast-success", has_text="stays paused")).to_be_visible()
+    expect(page.get_by_role("switch", name="Schedule of report")).not_to_be_checked()
 
     page.evaluate("jupyterapp.shell.currentWidget.context.rename('weekly report.ipynb')")
     wait_for(lambda: saved()["notebook"] == "../weekly report.ipynb", "the schedule to follow")

@@ -58,6 +58,7 @@ export interface Operations {
       dag_id?: string;
       schedule: string;
       timezone: string;
+      unpause: boolean;
       params: Record<string, view.Json>;
       settings: Record<string, view.Json>;
     },

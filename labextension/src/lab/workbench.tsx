@@ -86,14 +86,17 @@ export class Workbench {
       call('notebooks.outline', args),
       call('schedules.list', args)
     ]);
-    const announce = ({ dag_id, next_runs: [next] }: Schedule) =>
+    const announce = async ({ dag_id, next_runs: [next] }: Schedule) => {
+      const { paused } = (await call('dags.get', { dag_id })).summary;
+      const when = next ? ` Next run: ${moment(next.run_after)}.` : '';
       Notification.success(
-        `${dag_id} is scheduled.${next ? ` Next run: ${moment(next.run_after)}.` : ''}`,
+        paused ? `${dag_id} is saved, and stays paused.` : `${dag_id} is scheduled.${when}`,
         {
           autoClose: 6000,
           actions: [{ label: 'Show', callback: () => this.openDag(project, { dag_id }) }]
         }
       );
+    };
     showDialog(this.hostOf(project), onClose => (
       <ScheduleDialog {...{ ...args, outline, schedules, dag_id, onClose }} onSaved={announce} />
     ));
@@ -235,6 +238,9 @@ export class Workbench {
       }
       return project.transport.call(method, args);
     };
+    // A notebook in dags/ would become a DAG itself.
+    const outsideDags = (folder: string) =>
+      `${project.absolute(folder)}/`.startsWith(`${project.root}/dags/`) ? project.folder : folder;
     return {
       transport: { ...project.transport, call },
       role: 'admin',
@@ -242,7 +248,7 @@ export class Workbench {
       openAdmin: () => this.openPage(project, undefined, <Admin />),
       openFile: (file, at) => reported(() => openAt(documents, project.labPath(file), at)),
       openNotebookCopy: async (name, json) =>
-        void (await createNotebook(documents, this.folder, name, JSON.parse(json))),
+        void (await createNotebook(documents, outsideDags(this.folder), name, JSON.parse(json))),
       editSchedule: dag =>
         reported(() => this.schedule(project.labPath(dag.source_file), dag.dag_id)),
       createExample: () => this.createExample(project.folder),
@@ -253,13 +259,9 @@ export class Workbench {
           .then(() => into.replaceChildren(coloured));
       },
       debug: ({ summary, spec }, task) => {
-        const isBeside =
-          summary.kind === 'notebook' &&
-          project.isInLab(summary.source_file) &&
-          !summary.source_file.startsWith('dags/');
-        // A notebook in dags/ would become a DAG itself.
+        const isBeside = summary.kind === 'notebook' && project.isInLab(summary.source_file);
         const folder = isBeside
-          ? PathExt.dirname(project.labPath(summary.source_file))
+          ? outsideDags(PathExt.dirname(project.labPath(summary.source_file)))
           : project.folder;
         return debugInNotebook(documents, folder, task, spec.options?.kernel);
       }

@@ -12,6 +12,7 @@ export interface Place {
   dag_id: string;
   run_id?: string;
   task_id?: string;
+  map_index?: number;
   tab?: DagTab;
   task_tab?: TaskTab;
 }

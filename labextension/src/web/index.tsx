@@ -34,7 +34,7 @@ function Page() {
   return (
     <>
       <nav>
-        <DagList />
+        <DagList current={place.dag_id} />
       </nav>
       <main>
         {place.dag_id ? (

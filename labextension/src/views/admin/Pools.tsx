@@ -19,6 +19,7 @@ export function Pools() {
         description
       ]}
       editor={editing => <Editor {...editing} />}
+      permanent="default_pool"
       remove={name => transport.call('pools.delete', { name })}
     />
   );

@@ -17,6 +17,8 @@ interface Props<T> {
   cells(record: T): ComponentChildren[];
   editor(editing: Editing<T>): ComponentChildren;
   remove(name: string): Promise<unknown>;
+  /** The name of a record that can't be deleted. */
+  permanent?: string;
 }
 
 export interface Editing<T> {
@@ -35,7 +37,8 @@ export function Records<T>({
   nameOf,
   cells,
   editor,
-  remove
+  remove,
+  permanent
 }: Props<T>) {
   const [search, setSearch] = useState('');
   const all = query.data;
@@ -63,6 +66,7 @@ export function Records<T>({
           dialog={dialog(record)}
         />
         <DeleteButton
+          disabled={name === permanent}
           what={name}
           effect={`Tasks that use this ${noun} will no longer find it.`}
           onDelete={() => remove(name)}

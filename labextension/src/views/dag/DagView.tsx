@@ -7,6 +7,7 @@ import { SchedulerNotice } from '../list/Scheduler';
 import { DialogButton } from '../parts/DialogButton';
 import { ActionProblem, Empty, Pending, Problem } from '../parts/Notices';
 import { Tabs } from '../parts/Tabs';
+import type { ChosenIndex } from '../task/mapIndex';
 import { TaskPanel } from '../task/TaskPanel';
 import { BackfillDialog } from './BackfillDialog';
 import { CodeView } from './CodeView';
@@ -14,7 +15,7 @@ import { Details } from './Details';
 import { Gantt } from './Gantt';
 import { GridView } from './GridView';
 import { PauseSwitch } from './PauseSwitch';
-import { Report } from './Report';
+import { notebooksOf, Report } from './Report';
 import { RunBar } from './RunBar';
 import { ScheduleLine } from './ScheduleLine';
 import { TriggerDialog } from './TriggerDialog';
@@ -35,8 +36,14 @@ type Go = (to: Partial<Place>) => void;
 export function DagView({ place: given }: { place: Place }) {
   const [moved, setMoved] = useState<{ from: Place; to: Place }>();
   const place = moved?.from === given ? moved.to : given;
-  const go: Go = to =>
-    setMoved(old => ({ from: given, to: { ...(old?.from === given ? old.to : given), ...to } }));
+  const go: Go = to => {
+    const unpicked = ('task_id' in to || 'run_id' in to) && { map_index: undefined };
+    setMoved(old => ({
+      from: given,
+      to: { ...(old?.from === given ? old.to : given), ...unpicked, ...to }
+    }));
+  };
+  const index: ChosenIndex = { value: place.map_index, onChange: map_index => go({ map_index }) };
   const { dag_id, run_id } = place;
   const detail = useQuery('dags.get', { dag_id });
   const graphQuery = useQuery('dags.graph', { dag_id, run_id });
@@ -60,9 +67,7 @@ export function DagView({ place: given }: { place: Place }) {
     place.task_id === undefined ? nodes.find(node => node.state === 'failed') : undefined;
   const node = failed ?? nodes.find(each => each.task_id === place.task_id);
   const tab = place.tab ?? 'graph';
-  const hasNotebook = dag.spec.tasks?.some(
-    task => task.notebook !== undefined || /papermill/i.test(task.operator ?? '')
-  );
+  const hasNotebook = notebooksOf(dag.spec).size > 0;
   return (
     <div class="nbf-dag">
       <Header dag={dag} onRun={({ run_id }) => go({ run_id, task_id: undefined })} />
@@ -84,7 +89,7 @@ export function DagView({ place: given }: { place: Place }) {
             onChange={tab => go({ tab })}
           />
           <div class="nbf-main-body" role="tabpanel">
-            <Body tab={tab} dag={dag} graph={graph} task_id={node?.task_id} go={go} />
+            <Body tab={tab} dag={dag} graph={graph} task_id={node?.task_id} index={index} go={go} />
           </div>
         </div>
         {run && node && ['graph', 'grid', 'gantt'].includes(tab) && (
@@ -93,6 +98,7 @@ export function DagView({ place: given }: { place: Place }) {
             dag={dag}
             where={{ dag_id, run_id: run.run_id, task_id: node.task_id }}
             mapped={node.mapped}
+            index={index}
             tab={{
               value: place.task_tab ?? 'logs',
               onChange: (task_tab: TaskTab) => go({ task_tab })
@@ -110,12 +116,14 @@ function Body({
   dag,
   graph,
   task_id,
+  index,
   go
 }: {
   tab: DagTab;
   dag: DagDetail;
   graph: Graph;
   task_id?: string;
+  index: ChosenIndex;
   go: Go;
 }) {
   const { dag_id, run } = graph;
@@ -128,13 +136,22 @@ function Body({
     return <Details dag={dag} run={run} onRunDeleted={() => go({ run_id: undefined })} />;
   if (!run) return <Empty title="It hasn't run yet">Press Trigger to run it now.</Empty>;
   if (tab === 'gantt')
-    return <Gantt run={run} task_id={task_id} onSelect={task_id => go({ task_id })} />;
+    return (
+      <Gantt
+        run={run}
+        task_id={task_id}
+        onSelect={(task_id, map_index) => go({ task_id, map_index })}
+      />
+    );
   if (tab === 'report')
     return (
       <Report
         key={`${run.id} ${run.ended_at}`}
         run={run}
-        task_id={dag.summary.kind === 'python' ? task_id : undefined}
+        spec={dag.spec}
+        index={index}
+        task_id={task_id}
+        onSelect={task_id => go({ task_id })}
       />
     );
   return (

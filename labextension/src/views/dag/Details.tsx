@@ -1,5 +1,5 @@
 import type { DagDetail, Run, RunDates } from '../../api/types';
-import { asText, dated, moment } from '../format';
+import { asText, dated } from '../format';
 import { useAction, useQuery } from '../hooks';
 import { useHost, useRole } from '../host';
 import { DeleteButton } from '../parts/DialogButton';
@@ -48,8 +48,8 @@ export function Details({
                 run.interval_start &&
                   `${dated(run.interval_start, timezone)} to ${dated(run.interval_end, timezone)}`
               ],
-              ['Started', moment(run.started_at)],
-              ['Ended', moment(run.ended_at)],
+              ['Started', dated(run.started_at, timezone)],
+              ['Ended', dated(run.ended_at, timezone)],
               ['Conf', Object.keys(run.conf).length > 0 && <pre>{asText(run.conf, 2)}</pre>],
               [
                 'Alerts, callbacks',

@@ -10,7 +10,7 @@ const ROW = 22;
 
 interface Selection {
   task_id?: string;
-  onSelect(task_id: string): void;
+  onSelect(task_id: string, map_index: number): void;
 }
 
 export function Gantt({ run: { dag_id, run_id }, ...selection }: Selection & { run: Run }) {
@@ -58,7 +58,7 @@ function Bars({ attempts, task_id, onSelect }: Selection & { attempts: Task[] })
             <div
               key={name}
               class={classes('nbf-line', latest.task_id === task_id && 'nbf-selected')}
-              onClick={() => onSelect(latest.task_id)}
+              onClick={() => onSelect(latest.task_id, latest.map_index)}
             >
               <span>
                 <Sign state={latest.state} /> <button class="nbf-link">{name}</button>

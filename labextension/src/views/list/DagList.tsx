@@ -13,7 +13,8 @@ import { SchedulerBar } from './Scheduler';
 
 const PAGE = 100;
 
-export function DagList() {
+/** `current` is the DAG that is open beside the list. */
+export function DagList({ current }: { current?: string }) {
   const query = useQuery('dags.list', {});
   const errors = useQuery('dags.errors', {}).data ?? [];
   const { openAdmin } = useHost();
@@ -23,7 +24,7 @@ export function DagList() {
       {errors.length > 0 && <LoadErrors errors={errors} />}
       {query.data ? (
         query.data.length ? (
-          <Dags dags={query.data} />
+          <Dags dags={query.data} current={current} />
         ) : (
           <Welcome />
         )
@@ -90,7 +91,7 @@ function LoadErrors({ errors }: { errors: LoadError[] }) {
   );
 }
 
-function Dags({ dags }: { dags: DagSummary[] }) {
+function Dags({ dags, current }: { dags: DagSummary[]; current?: string }) {
   const [search, setSearch] = useState('');
   const [most, setMost] = useState(PAGE);
   const words = search.toLowerCase().split(/\s+/);
@@ -105,7 +106,7 @@ function Dags({ dags }: { dags: DagSummary[] }) {
       </div>
       <ul class="nbf-dags" aria-label="DAGs">
         {found.slice(0, most).map(dag => (
-          <Dag key={dag.dag_id} dag={dag} onTag={setSearch} />
+          <Dag key={dag.dag_id} dag={dag} isCurrent={dag.dag_id === current} onTag={setSearch} />
         ))}
         {found.length > most && (
           <li>
@@ -122,7 +123,15 @@ function Dags({ dags }: { dags: DagSummary[] }) {
   );
 }
 
-function Dag({ dag, onTag }: { dag: DagSummary; onTag(tag: string): void }) {
+function Dag({
+  dag,
+  isCurrent,
+  onTag
+}: {
+  dag: DagSummary;
+  isCurrent: boolean;
+  onTag(tag: string): void;
+}) {
   const { transport, openDag } = useHost();
   const action = useAction();
   const [asking, setAsking] = useState<DagDetail>();
@@ -134,7 +143,7 @@ function Dag({ dag, onTag }: { dag: DagSummary; onTag(tag: string): void }) {
     else open(await transport.call('runs.trigger', { dag_id }));
   };
   return (
-    <li aria-label={dag_id}>
+    <li aria-label={dag_id} aria-current={isCurrent}>
       <div class="nbf-row">
         <span class="nbf-grow nbf-clipped">
           <button

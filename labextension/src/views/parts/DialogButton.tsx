@@ -7,6 +7,7 @@ interface Props {
   /** What a screen reader says, where several buttons share a label. */
   name?: string;
   class?: string;
+  disabled?: boolean;
   dialog(onClose: () => void): ComponentChildren;
 }
 
@@ -17,6 +18,7 @@ export function DialogButton(props: Props) {
       <button
         type="button"
         class={props.class}
+        disabled={props.disabled}
         aria-label={props.name}
         onClick={() => setOpen(true)}
       >
@@ -31,6 +33,7 @@ export function DialogButton(props: Props) {
 export function DeleteButton(props: {
   label?: string;
   what: string;
+  disabled?: boolean;
   effect: string;
   onDelete(): Promise<unknown>;
 }) {
@@ -39,6 +42,7 @@ export function DeleteButton(props: {
       label={props.label ?? 'Delete'}
       name={props.label ?? `Delete ${props.what}`}
       class="nbf-quiet"
+      disabled={props.disabled}
       dialog={onClose => (
         <Dialog
           title={`Delete ${props.what}?`}

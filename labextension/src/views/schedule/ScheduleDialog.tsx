@@ -84,7 +84,8 @@ function Form({
         schedule,
         timezone,
         settings,
-        params: known
+        params: known,
+        unpause: !saved
       })
     );
   };

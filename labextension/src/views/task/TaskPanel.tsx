@@ -1,18 +1,16 @@
-import { useState } from 'preact/hooks';
 import type { TaskRef } from '../../api/operations';
 import type { DagDetail, Task, TaskSpec } from '../../api/types';
-import { asText, duration, moment, secondsOf } from '../format';
+import { asText, dated, duration, moment, secondsOf } from '../format';
 import { useAction, useNow, useQuery, type Bound } from '../hooks';
 import { useHost, useRole, type TaskTab } from '../host';
 import { DialogButton } from '../parts/DialogButton';
 import { Facts } from '../parts/Facts';
-import { Select } from '../parts/Fields';
 import { ActionProblem, Pending } from '../parts/Notices';
 import { State } from '../parts/State';
 import { Tabs } from '../parts/Tabs';
-import { mostPressing, stateName } from '../states';
 import { ClearDialog } from './ClearDialog';
 import { Log } from './Log';
+import { useMapIndex, type ChosenIndex } from './mapIndex';
 import { Terminal } from './Terminal';
 import { XComs } from './XComs';
 
@@ -21,46 +19,30 @@ const TABS: [TaskTab, string][] = [
   ['xcom', 'XComs'],
   ['details', 'Details']
 ];
-const MOST_INDEXES = 1000;
 
 interface Props {
   dag: DagDetail;
   where: TaskRef;
   mapped: boolean;
+  index: ChosenIndex;
   tab: Bound<TaskTab>;
   onClose(): void;
 }
 
-export function TaskPanel({ dag, where: anyIndex, mapped, tab, onClose }: Props) {
-  const [chosen, setChosen] = useState<number>();
-  const indexes = useQuery('tasks.indexes', mapped ? anyIndex : null).data;
-  const pressing = mostPressing(indexes?.map(([, state]) => state) ?? []);
-  const map_index = mapped ? (chosen ?? indexes?.find(([, state]) => state === pressing)?.[0]) : -1;
+export function TaskPanel({ dag, where: anyIndex, mapped, index, tab, onClose }: Props) {
+  const { map_index, picker, isKnown } = useMapIndex(mapped ? anyIndex : null, index);
   const where = { ...anyIndex, map_index };
-  const query = useQuery('tasks.get', mapped && !indexes ? null : where);
+  const query = useQuery('tasks.get', isKnown ? where : null);
   const task = query.data;
   const now = useNow(task?.state === 'running');
   const spec = dag.spec.tasks?.find(each => each.task_id === where.task_id);
-  const listed = indexes?.filter(
-    ([index, state], at) => at < MOST_INDEXES || state === 'failed' || index === map_index
-  );
   return (
     <aside class="nbf-task" aria-label={`Task ${where.task_id}`}>
       <header class="nbf-bar">
         <h2>{where.task_id}</h2>
         {task && <State state={task.state} />}
         <span class="nbf-faint nbf-grow">{task?.started_at && duration(secondsOf(task, now))}</span>
-        {listed && map_index !== -1 && (
-          <Select
-            aria-label="Map index"
-            value={String(map_index)}
-            onChange={index => setChosen(Number(index))}
-            options={listed.map(([index, state, label]) => [
-              String(index),
-              `[${label ?? index}] ${stateName(state)}`
-            ])}
-          />
-        )}
+        {picker}
         <button class="nbf-quiet" aria-label="Close the task" onClick={onClose}>
           ✕
         </button>
@@ -73,7 +55,9 @@ export function TaskPanel({ dag, where: anyIndex, mapped, tab, onClose }: Props)
           <div class="nbf-task-body" role="tabpanel">
             {tab.value === 'logs' && <Log key={map_index} where={where} task={task} />}
             {tab.value === 'xcom' && <XComs where={where} />}
-            {tab.value === 'details' && <Details task={task} spec={spec} />}
+            {tab.value === 'details' && (
+              <Details task={task} spec={spec} zone={dag.summary.timezone} />
+            )}
           </div>
         </>
       ) : (
@@ -168,7 +152,7 @@ function Actions({
   );
 }
 
-function Details({ task, spec }: { task: Task; spec?: TaskSpec }) {
+function Details({ task, spec, zone }: { task: Task; spec?: TaskSpec; zone: string }) {
   const checkpoint = task.checkpoint_seconds;
   return (
     <div class="nbf-page">
@@ -184,8 +168,8 @@ function Details({ task, spec }: { task: Task; spec?: TaskSpec }) {
         facts={[
           ['Operator', spec?.operator],
           ['Attempt', task.try_number || ''],
-          ['Started', moment(task.started_at)],
-          ['Ended', moment(task.ended_at)],
+          ['Started', dated(task.started_at, zone)],
+          ['Ended', dated(task.ended_at, zone)],
           ['Checkpoint took', checkpoint !== null && duration(checkpoint)],
           ['Retries', spec?.retries ?? 0],
           ['Timeout', spec?.timeout && duration(spec.timeout)],
