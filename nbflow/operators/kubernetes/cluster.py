@@ -37,7 +37,7 @@ class Cluster:
         try:
             if in_cluster:
                 loaders.load_incluster_config(client_configuration=settings)
-                usual = _OWN_NAMESPACE.read_text().strip()
+                usual: str | None = _OWN_NAMESPACE.read_text().strip()
             else:
                 usual = _load_kubeconfig(loaders, settings, config, context)
         except (
