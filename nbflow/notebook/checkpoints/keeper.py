@@ -102,8 +102,7 @@ class Keeper:
             begun = Begun(problem=str(error))
         finally:
             self._shelf.rest()
-        if self._flow.effects[task_id].binds:
-            self._identities = {name: id(each) for name, each in self._tracker.variables().items()}
+        self._identities = {name: id(each) for name, each in self._assignable(task_id).items()}
         return begun
 
     def finish(self, task_id: str, state: TaskState, error: BaseException | None) -> Finished:
@@ -207,15 +206,23 @@ class Keeper:
         effects = self._flow.effects[task_id]
         if not effects.binds:
             return {}
-        assigns, is_opaque = effects.assigns, ANYTHING in effects.assigns
         assigned = {
             name: value
-            for name, value in self._tracker.variables().items()
-            if name in assigns or (is_opaque and name not in effects.binds)
+            for name, value in self._assignable(task_id).items()
             if name in effects.surely_binds or self._identities.get(name) != id(value)
             if not name.startswith("_") and not isinstance(value, ModuleType)
         }
         return values.save_together(assigned, self._project, self._run, self._shelf.xcom_blobs)
+
+    def _assignable(self, task_id: str) -> dict[str, Any]:
+        """The variables that the task may assign, as opposed to import or define."""
+        effects = self._flow.effects[task_id]
+        assigns = effects.assigns
+        if ANYTHING not in assigns:
+            in_order = (name for each in effects.statements for name in sorted(each.now.binds))
+            return self._tracker.variables(filter(assigns.__contains__, in_order))
+        declared = effects.binds - assigns
+        return {n: each for n, each in self._tracker.variables().items() if n not in declared}
 
     def _conflict(self, own: Checkpoint) -> str | None:
         """Each writes its checkpoint before it looks, so the later of two finds the other."""

@@ -1,6 +1,7 @@
 """Knows which stored variable each live one equals, and so what a task has changed."""
 
 import itertools
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from nbflow.notebook.checkpoints.shelf import Shelf
 from nbflow.store.packs import digest
 
 _NOTHING: Any = object()
+_GONE = object()
 _RESULTS = ("_", "__", "___")
 
 
@@ -51,35 +53,33 @@ class Tracker:
         self._results = reads.intersection(_RESULTS)
         self._keys = (f"{self.kernel}.{count}" for count in itertools.count())
 
-    def variables(self) -> dict[str, Any]:
+    def variables(self, among: Iterable[str] | None = None) -> dict[str, Any]:
         """The namespace, without what IPython keeps there."""
         namespace, hidden = self._shell.user_ns, self._shell.user_ns_hidden
         return {
             name: value
-            for name, value in list(namespace.items())
+            for name in list(namespace if among is None else among)
+            if (value := namespace.get(name, _GONE)) is not _GONE
             if hidden.get(name, _NOTHING) is not value or name in self._results
             if isinstance(name, str) and not (name[:2] == "__" == name[-2:] and len(name) > 4)
         }
 
     def record(self, task_id: str, usage: Usage, walk: Walk) -> Changes:
         """Writes a chunk for each variable that differs from what was known."""
-        live, before, changes = self.variables(), self.known, Changes()
-        fresh = {
-            name
-            for name, value in live.items()
-            if name not in before
-            or before[name].identity != id(value)
-            or name in usage.surely_binds
+        namespace, changes = self._shell.user_ns, Changes()
+        before = {  # A constant that is still in place needs no further look.
+            name: known
+            for name, known in self.known.items()
+            if known.constant is not namespace.get(name, _GONE) or name in usage.surely_binds
         }
-        self.known = {
-            name: known for name, known in before.items() if name in live and name not in fresh
-        }
-        for name in [*self.known, *(name for name in live if name in fresh)]:
-            old = self.known.get(name)
-            if old is None or old.constant is not live[name]:
-                self._record(name, live[name], old, task_id, usage, walk, changes)
+        live = self.variables([*before, *self._unknown_names(), *self._results - self.known.keys()])
+        for name, known in before.items():
+            if name not in live or known.identity != id(live[name]) or name in usage.surely_binds:
+                del self.known[name]
+        for name in sorted(live, key=lambda each: each not in self.known):
+            self._record(name, live[name], self.known.get(name), task_id, usage, walk, changes)
         changes.deleted = tuple((before.keys() | usage.surely_binds) - live.keys())
-        self._note_use(task_id, usage, live, changes)
+        self._note_use(task_id, usage, namespace, changes)
         if self.has_branches:
             untouched = (usage.binds & self.known.keys()) - changes.bound.keys()
             changes.perhaps_bound = {name: self.known[name].variable.binding for name in untouched}
@@ -120,6 +120,13 @@ class Tracker:
             return Variable(task_id, key, why=f"a {type(value).__name__}")
         changes.chunks[key] = self._shelf.put(pickled.parts, pickled.borrowed)
         return Variable(task_id, key, key)
+
+    def _unknown_names(self) -> Iterator[str]:
+        """No loop in Python, as IPython adds a name of its own for every cell."""
+        namespace = self._shell.user_ns.copy()
+        hidden = map(self._shell.user_ns_hidden.get, namespace, itertools.repeat(_NOTHING))
+        shown = itertools.compress(namespace, map(operator.is_not, namespace.values(), hidden))
+        return itertools.filterfalse(self.known.__contains__, shown)
 
     def _record(
         self,
