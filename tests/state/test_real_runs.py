@@ -112,3 +112,16 @@ def test_the_command_that_a_refusal_gives_lets_the_run_go_on(project):
     nbflow(*shlex.split(command[1]), "--yes")
     assert xcoms(run(path, "--resume"))["c"]["total"] == 2
     assert (project.root / "ran").read_text() == "saa"
+
+
+def test_a_plot_goes_on_after_a_resume_under_agg(project):
+    path = write_notebook(
+        project.root / "plots.ipynb",
+        "import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt",
+        "[task:a] plt.plot([1]);",
+        "[task:b] plt.plot([2]);",
+        FAIL_ONCE + "1 / 0",
+        "lines = len(plt.gca().lines)",
+    )
+    run(path, expect=1)
+    assert xcoms(run(path, "--resume"))["b"]["lines"] == 2
