@@ -94,7 +94,7 @@ def news(db: sa.Connection, keys: Collection[str]) -> dict[str, Outcome | None]:
     """The jobs that have ended, with their outcomes, and those that have gone idle."""
     select = sa.select(_jobs.key, _jobs.outcome).where(_jobs.outcome.is_not(None) | _jobs.idle)
     rows = db.execute(select.where(dialects.among(db, _jobs.key, keys)))
-    return {key: outcome for key, outcome in rows}
+    return {row.key: row.outcome for row in rows}
 
 
 def wanted(db: sa.Connection, keys: Collection[str]) -> set[str]:

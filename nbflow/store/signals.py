@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
-import sqlalchemy as sa
-
 from nbflow.model.errors import StoreError
 
 if TYPE_CHECKING:
