@@ -49,9 +49,7 @@ MAPPINGS = {
     "a concatenation": (1, "same.expand(x=numbers({n} // 2).concat(numbers({n} // 2)))"),
     "a mapped task": (2, "same.expand(x=same.expand(x=numbers({n})))"),
 }
-SENSORS = (
-    '[FileSensor(task_id=f"s{{i}}", filepath="no", poke_interval=3600) for i in range({n})]'
-)
+SENSORS = '[FileSensor(task_id=f"s{{i}}", filepath="no", poke_interval=3600) for i in range({n})]'
 BAG = "from airflow.models import DagBag; assert DagBag('dags').size() == {n}"
 
 

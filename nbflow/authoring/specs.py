@@ -14,8 +14,8 @@ from nbflow.authoring.params import NOTSET, Param
 from nbflow.authoring.timetables import schedule_of
 from nbflow.model.base import Json, utcnow
 from nbflow.model.errors import InputError
-from nbflow.model.params import kind_of, to_json
 from nbflow.model.manifests import is_model, manifest
+from nbflow.model.params import kind_of, to_json
 from nbflow.model.spec import (
     RETURN_KEY,
     AlertSpec,

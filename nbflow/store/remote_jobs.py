@@ -107,7 +107,8 @@ def open_in(db: sa.Connection, session: str) -> list[OpenJob]:
 
 
 def session_of(db: sa.Connection, run: int, notebook: str) -> str | None:
-    return db.scalar(sa.select(_jobs.key).filter_by(run=run, notebook=notebook))
+    key: str | None = db.scalar(sa.select(_jobs.key).filter_by(run=run, notebook=notebook))
+    return key
 
 
 def any_unclaimed(db: sa.Connection) -> bool:

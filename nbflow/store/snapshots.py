@@ -76,7 +76,7 @@ def _copy_rows(source: sa.Connection, table: sa.Table, target: sa.Connection, to
     count = 0
     rows = source.execute(table.select(), execution_options={"yield_per": _BATCH})
     for batch in rows.mappings().partitions():
-        target.execute(to.insert(), batch)
+        target.execute(to.insert(), [dict(row) for row in batch])
         count += len(batch)
     return count
 

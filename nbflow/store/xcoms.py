@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from nbflow.model.records import XComRecord
 from nbflow.model.services import XComQuery
+from nbflow.store.columns import records
 from nbflow.store.dialects import upsert
 from nbflow.store.tables import xcoms
 
@@ -20,7 +21,7 @@ def find(db: sa.Connection, query: XComQuery) -> list[XComRecord]:
     select = _select(tuple(given))
     if query.nth is not None:
         select = select.offset(query.nth).limit(1)
-    return [XComRecord(*row) for row in db.execute(select, given)]
+    return records(XComRecord, db.execute(select, given))
 
 
 def put(db: sa.Connection, pushed: Iterable[XComRecord]) -> None:
@@ -33,7 +34,7 @@ def delete(db: sa.Connection, query: XComQuery) -> int:
 
 
 def _given(query: XComQuery) -> dict[str, Any]:
-    fields = asdict(query) | {"key": None if query.key is None else [query.key]}
+    fields: dict[str, Any] = asdict(query) | {"key": None if query.key is None else [query.key]}
     return {name: list(fields[name]) for name in _COLUMNS if fields[name] is not None}
 
 

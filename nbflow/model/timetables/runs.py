@@ -23,6 +23,7 @@ def next_run(
 ) -> RunDates | None:
     """The run to make next. It is due if its `run_after` isn't after `now`."""
     since = active_since or now
+    run: RunDates | None
     match schedule.ticks:
         case Cron() | Every() if schedule.dating is Dating.INTERVAL:
             run = _next_interval(schedule, last, now, since)

@@ -40,9 +40,7 @@ class Cluster:
                 usual: str | None = _OWN_NAMESPACE.read_text().strip()
             else:
                 usual = _load_kubeconfig(loaders, settings, config, context)
-        except (
-            Exception
-        ) as error:  # The client's own, YAML's, and those of a file of another shape.
+        except Exception as error:  # The client's own, YAML's, or those of an odd file.
             source = config if isinstance(config, str) else "the Kubernetes configuration"
             cause = str(error).partition("\n")[0]  # Further lines may quote a token.
             raise InputError(f"Can't use {source}: {cause}") from None

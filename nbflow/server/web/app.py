@@ -32,6 +32,11 @@ class Address:
     behind_proxy: bool = False
 
 
+class _Bundles(StaticFileHandler):
+    def set_extra_headers(self, path: str) -> None:
+        self.set_header("Cache-Control", "no-cache")  # Else a browser keeps them past an upgrade.
+
+
 def application(site: Site) -> Application:
     bundles = {"path": str(Path(nbflow.__file__).with_name("static"))}
     return Application(
@@ -39,7 +44,7 @@ def application(site: Site) -> Application:
             ("/", pages.PageHandler),
             ("/login/?", pages.LoginHandler),
             ("/logout", pages.LogoutHandler),
-            (r"/static/(web\.(?:js|css))", StaticFileHandler, bundles),
+            (r"/static/(web\.(?:js|css))", _Bundles, bundles),
             (f"{rest.PREFIX}/.*", api.RestHandler),
             (r"/api/([\w.]+)", pages.CallHandler),
             ("/changes", pages.ChangesHandler),
