@@ -24,10 +24,10 @@ class PrivateSession(requests.Session):
             self.mount(scheme, adapter)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
-        if self.should_strip_auth(response.request.url, prepared_request.url):  # type: ignore[no-untyped-call]
+        if self.should_strip_auth(response.request.url, prepared_request.url):
             for name in self.own_headers:
                 prepared_request.headers.pop(name, None)
-        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+        super().rebuild_auth(prepared_request, response)
 
 
 def _keeping_alive(probes: tuple[int, int, int] | None) -> HTTPAdapter:
