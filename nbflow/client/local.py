@@ -77,6 +77,7 @@ class LocalRuns:
         return run, steps
 
     def backfill(self, loaded: LoadedFile, dag: PinnedDag, backfill: Backfill) -> list[RunView]:
+        self._refuse_unknown_pools(dag.spec)
         owner = self._own(loaded)
         with editing(self._database, signals.RUNS, signals.DAGS, create=True) as look:
             dags.register(look.db, dag, utcnow())
@@ -86,17 +87,18 @@ class LocalRuns:
             return [look.run_view(look.run(dag.spec.dag_id, step.run_id)) for step in steps]
 
     def _refuse_unknown_pools(self, spec: DagSpec) -> None:
-        """A mistyped `pool:` tag would keep the caller waiting for ever."""
-        tagged = [task for task in spec.tasks if task.cells and task.pool != DEFAULT_POOL]
+        """A mistyped pool would keep the caller waiting for ever."""
+        pooled = [task for task in spec.tasks if task.pool != DEFAULT_POOL]
         known: Collection[str] = ()
-        if tagged and self._database.exists():
+        if pooled and self._database.exists():
             with self._database.read() as db:
                 known = pools.find(db)
-        for task in tagged:
+        for task in pooled:
             if task.pool not in known:
                 remedy = f"Create it with: nbflow pools set {shlex.quote(task.pool)} 1"
                 problem = NotFound.among("pool", task.pool, known, remedy)
-                raise InputError(f"{spec.source_file}: Cell {task.cells[0] + 1}: {problem}")
+                where = f"Cell {task.cells[0] + 1}" if task.cells else f"Task {task.task_id}"
+                raise InputError(f"{spec.source_file}: {where}: {problem}")
 
     def _drive(self, first: RunRecord | None) -> None:
         """Until this process owns no run. One interrupt cancels them; a second waits no longer."""

@@ -141,11 +141,15 @@ def test_the_example_project_runs_and_is_never_overwritten(cli):
         "a": "Did you mean the file a.ipynb?",
         "dags/": "is a folder",
         "pooled.ipynb": "Cell 1: There is no pool 'etl'",
+        "pooled.py": "Task a: There is no pool 'etl'",
     }.items(),
 )
 def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     source = write_notebook(Path("a.ipynb"), "[parameters] n = 1").read_bytes()
     write_notebook(Path("pooled.ipynb"), "[task:a, pool:etl] 1")
+    Path("pooled.py").write_text(
+        "from nbflow import DAG, EmptyOperator\nEmptyOperator(task_id='a', pool='etl', dag=DAG('p'))"
+    )
     Path("link.ipynb").symlink_to("a.ipynb")
     done = cli("run", *words.split(), "--json", expect=2)
     assert cause in done.err and cause in done.json["error"]

@@ -149,3 +149,8 @@ def test_several_files(database_of, s3):
     assert s3.list_keys() == ["g_a.json", "g_nan.json", "p.csv.gz", "p_1.csv.gz"]
     with pytest.raises(ValueError, match="already exists"):
         export(s3, query, "p.csv.gz", replace=False)
+
+
+@pytest.mark.parametrize("db", ["mariadb"], indirect=True)
+def test_a_late_result_after_the_rows_is_read_too(db):
+    assert rows_of(db.get_batches("SELECT 1; DO SLEEP(0.05)")) == [(1,)]

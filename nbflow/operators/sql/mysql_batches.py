@@ -6,6 +6,7 @@ and cut up with NumPy. In the text protocol a packet is a three-byte length, a c
 a row is its values, each after its own length.
 """
 
+import io
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pymysql import err
-from pymysql.constants import CR, FIELD_TYPE, FLAG
+from pymysql.constants import CR, FIELD_TYPE, FLAG, SERVER_STATUS
 
 from nbflow.operators.sql.batches import BATCH_BYTES, column_names, decimal_type, from_cursor
 
@@ -44,7 +45,7 @@ def read_batches(cursor: Any) -> Iterator[Any]:
     types = [_arrow_type(field) for field in result.fields]
     result.unbuffered_active = False  # Or PyMySQL would wait for the rows that we have taken.
     try:
-        for block, starts in _read_blocks(conn._rfile):
+        for block, starts in _read_blocks(conn):
             yield pa.table(_cut_columns(block, starts, types), names=names)
     except BaseException:
         conn._force_close()
@@ -62,13 +63,13 @@ def _arrow_type(field: Any) -> Any:
     return _TYPES.get(field.type_code, text)
 
 
-def _read_blocks(stream: Any) -> Iterator[tuple[bytearray, list[int]]]:
+def _read_blocks(conn: Any) -> Iterator[tuple[bytearray, list[int]]]:
     """Blocks of whole rows with where each row starts. The last block may have none."""
     header_at = struct.Struct("<IB").unpack_from
     block, at = bytearray(), 0
     starts: list[int] = []
     while True:
-        if not (more := stream.read1(1 << 20)):
+        if not (more := conn._rfile.read1(1 << 20)):
             raise err.OperationalError(CR.CR_SERVER_LOST, "Lost the server during the query")
         block += more
         filled = len(block)
@@ -85,6 +86,7 @@ def _read_blocks(stream: Any) -> Iterator[tuple[bytearray, list[int]]]:
             elif first == _ERROR:
                 err.raise_mysql_exception(bytes(block[at + _HEADER : end]))
             elif first == _END:
+                _hand_back(conn, block[at:end], bytes(block[end:]))
                 yield block, starts
                 return
             starts.append(at + _HEADER)
@@ -92,6 +94,31 @@ def _read_blocks(stream: Any) -> Iterator[tuple[bytearray, list[int]]]:
         if at >= BATCH_BYTES:
             yield block, starts
             block, starts, at = block[at:], [], 0
+
+
+def _hand_back(conn: Any, last: bytearray, beyond: bytes) -> None:
+    """Even a comment after the query's semicolon has a result, which PyMySQL must go on to read."""
+    counter, status = struct.unpack_from("<3xB3xH", last)
+    if status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS:
+        conn._result.has_next, conn._next_seq_id = True, (counter + 1) % 256
+        conn._rfile = io.BufferedReader(_Unread(beyond, conn._rfile))
+
+
+class _Unread(io.RawIOBase):
+    """A stream with some bytes put back before it."""
+
+    def __init__(self, first: bytes, rest: Any) -> None:
+        self._first, self._rest = io.BytesIO(first), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._first.readinto(buffer) or int(self._rest.readinto1(buffer))
+
+    def close(self) -> None:
+        self._rest.close()
+        super().close()
 
 
 def _join_packets(block: bytearray, at: int) -> int:
