@@ -29,6 +29,7 @@ class Rules:
     xcom_inner_tuples_become_lists: bool
     exit_zero_succeeds: bool
     has_sla: bool
+    logs_results: bool  # By default. Views show them as XComs in any case.
     params_keep_types: bool  # An override takes its default's type, such as a date.
     tidies_plain_text: bool  # Text with no template in it loses a last newline, as in Jinja.
     skipping_keeps_result: bool  # A branch that skips tasks still pushes what it returned.
@@ -52,6 +53,7 @@ _NBFLOW = Rules(
     xcom_inner_tuples_become_lists=False,
     exit_zero_succeeds=True,
     has_sla=True,
+    logs_results=False,
     params_keep_types=True,
     tidies_plain_text=False,
     skipping_keeps_result=True,
@@ -59,6 +61,7 @@ _NBFLOW = Rules(
 _AIRFLOW = replace(
     _NBFLOW,
     default_owner="airflow",
+    logs_results=True,
     params_keep_types=False,
     tidies_plain_text=True,
     dates_in_utc=True,

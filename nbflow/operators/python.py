@@ -74,13 +74,14 @@ def _record_metadata(generator: Generator[Any, None, Any], context: Context) -> 
 class PythonOperator(FunctionOperator):
     """Calls a function. What it returns is the task's XCom."""
 
-    def __init__(self, *, show_return_value_in_logs: bool = True, **kwargs: Any) -> None:
+    def __init__(self, *, show_return_value_in_logs: bool | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.show_return_value_in_logs = show_return_value_in_logs
 
     def execute(self, context: Context) -> Any:
         result = self.call_function(context)
-        if self.show_return_value_in_logs and result is not None:
+        shown = self.show_return_value_in_logs
+        if result is not None and (self.rules.logs_results if shown is None else shown):
             self.log.info("Returned %s", _brief(result))
         return result
 

@@ -6,6 +6,7 @@ imports SQLAlchemy until it must, so that child processes can be starting meanwh
 
 import asyncio
 import queue
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 Change = tuple[RunRecord, list[TaskRecord]]
 
+_BATCH_SECONDS = 0.05
 _STORE_PATIENCE = 60  # Failed commits in a row, half a second apart.
 
 
@@ -46,6 +48,7 @@ class Foreground:
         self._driver: Driver | None = None
         self._news: queue.SimpleQueue[Change | BaseException | None] = queue.SimpleQueue()
         self._pending: set[Future[Any]] = set()
+        self._ended = threading.Event()
         self._store_errors = 0
 
     def __enter__(self) -> Self:
@@ -110,6 +113,10 @@ class Foreground:
         """
         self._call(self._look_around)
         while True:
+            if self._news.empty():
+                # Reading in batches leaves the interpreter to the driver, which is in a hurry.
+                self._ended.wait(_BATCH_SECONDS)
+                self._ended.clear()
             try:
                 news = self._news.get(timeout=patience)
             except queue.Empty:
@@ -177,6 +184,7 @@ class Foreground:
         self._store_errors = 0
         if self._driver and not self._driver.runs:
             self._news.put(None)
+            self._ended.set()
 
     def _store_failed(self, error: StoreError) -> None:
         self._store_errors += 1

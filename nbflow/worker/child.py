@@ -52,7 +52,8 @@ def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, 
     result = _call_steps(orders)
     entry = orders.entry and _resolve(orders.entry)
     _flush()
-    channel.send(Ready(result=None if entry else result))
+    if orders.steps:
+        channel.send(Ready(result=None if entry else result))
     if entry:
         entry(channel)
     return None
@@ -80,7 +81,7 @@ def _end_with_supervisor(calls: Channel) -> None:
     import select
     import time
 
-    parent, descriptor = os.getppid(), calls.socket.fileno()
+    parent, descriptor = os.getppid(), calls.descriptor
 
     def watch() -> None:
         poll = select.poll()

@@ -42,27 +42,30 @@ class ForkServer:
         if not forkable:
             return None
         gc.freeze()  # A collection in a child would otherwise copy every page.
-        exits, exit_writer = socket.socketpair()
-        exit_writer.setblocking(False)
+        exits, exit_writer = os.pipe()
+        os.set_blocking(exit_writer, False)
+        requests = socket.socket(fileno=self._channel.descriptor)
+        requests.setblocking(True)  # Whatever default timeout the user's file has set.
         handler = signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(exit_writer.fileno(), warn_on_full_buffer=False)
-        with exits, exit_writer, suppress(ConnectionError):
-            if descriptors := self._fork_on_request(exits):
+        signal.set_wakeup_fd(exit_writer, warn_on_full_buffer=False)
+        with suppress(ConnectionError):
+            if descriptors := self._fork_on_request(requests, exits):
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, handler)
-                self._channel.close()
+                for descriptor in (requests.detach(), exits, exit_writer):
+                    os.close(descriptor)
                 return self._become_child(*descriptors)
         self._end_children()
         return None
 
-    def _fork_on_request(self, exits: socket.socket) -> list[int] | None:
+    def _fork_on_request(self, requests: socket.socket, exits: int) -> list[int] | None:
         poll = select.poll()  # `select` can't take the high descriptors of a busy supervisor.
-        for each in (self._channel.socket, exits):
+        for each in (requests, exits):
             poll.register(each, select.POLLIN)
         while True:
             readable = dict(poll.poll())
-            if self._channel.socket.fileno() in readable:
-                request, descriptors, _, _ = socket.recv_fds(self._channel.socket, ID_BYTES, 3)
+            if requests.fileno() in readable:
+                request, descriptors, _, _ = socket.recv_fds(requests, ID_BYTES, 3)
                 if not request:
                     return None
                 if (news := self._fork(int.from_bytes(request))) is None:
@@ -70,8 +73,8 @@ class ForkServer:
                 for descriptor in descriptors:
                     os.close(descriptor)
                 self._channel.send(news)
-            if exits.fileno() in readable:
-                exits.recv(4096)
+            if exits in readable:
+                os.read(exits, 4096)
                 for exited in self._reap():
                     self._channel.send(exited)
 

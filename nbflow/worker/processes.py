@@ -92,7 +92,7 @@ class Child:
         self.far_ends: list[int] = []
         self._decoder = _Decoder("replace")
         self._held: list[Message] | None = []
-        self._doomed = False
+        self._doomed = self._has_steps = False
         supervisor.children.add(self)
 
     def connect(self) -> None:
@@ -122,7 +122,7 @@ class Child:
     def handed_over(self, orders: Begin) -> None:
         """The launcher has passed `far_ends` on."""
         self._close_far_ends()
-        held, self._held = self._held or [], None
+        held, self._held, self._has_steps = self._held or [], None, bool(orders.steps)
         for message in (orders, *held):
             self.send(message)
 
@@ -131,6 +131,8 @@ class Child:
         if self._doomed:
             kill_group(pid)
         self.on_start()
+        if not self._has_steps:  # Then it doesn't say so itself.
+            self._receive(Ready())
 
     def exited(self, code: int | None) -> None:
         if self.ended:
