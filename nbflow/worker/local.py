@@ -117,6 +117,7 @@ class _RunProcesses:
 
     def finished(self, job: Job) -> None:
         self.jobs -= 1
+        self._fork_ahead()  # The cores are idle while the driver commits.
         if host := self._closing.pop(job.id, None):
             host.close()
         if self._server and not self.jobs and not self._linger:
@@ -188,7 +189,8 @@ class _RunProcesses:
         attempt.interrupt = lambda reason: self._loop.call_soon(child.terminate)
         if child.ready:
             attempt.start_clock(_OWN_TIMEOUT_SECONDS)
-        self._loop.call_soon(self._fork_ahead)
+        if not self._spares:
+            self._loop.call_soon(self._fork_ahead)
 
     def _fork_ahead(self) -> None:
         server = self._server
