@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
@@ -163,7 +164,12 @@ def measure_nbflow(scratch: Scratch, workload: str, n: int) -> dict[str, float]:
         shutil.copy(WORKLOADS / "nbflow_dags.py", dags)
     scratch.run("nbflow db migrate", scratch.home)
     scratch.callback(scratch.run, "nbflow stop", scratch.home)
-    ready_s = scratch.run("nbflow start", scratch.home)
+    began = time.perf_counter()
+    scratch.run("nbflow start", scratch.home)
+    with closing(sqlite3.connect(scratch.home / ".nbflow/nbflow.db")) as database:
+        while not database.execute("SELECT 1 FROM dags").fetchall():  # As for Airflow.
+            time.sleep(0.01)
+    ready_s = time.perf_counter() - began
     if workload.startswith("idle"):
         return {"ready_s": ready_s, **measure_idle(working_in(scratch.home), n)}
     if workload != "latency":
