@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
-from nbflow.system.files import replacing, sync_folder
+from nbflow.system.files import replacing, sync_folder, write_through
 
 Bytes = bytes | bytearray | memoryview
 
@@ -30,7 +30,7 @@ def write_pack(path: Path, parts: Iterable[Bytes]) -> None:
         file.write(struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)))
         for part in parts:
             file.write(bytes(-file.tell() % _ALIGNMENT))
-            file.write(part)
+            write_through(file, part)
 
 
 def read_pack(path: Path) -> list[memoryview]:
@@ -84,7 +84,7 @@ class Blobs:
                 os.link(self._twin / name, path)
         if not path.exists() or path.stat().st_size != len(data):
             with replacing(path, 0o600) as file:
-                file.write(data)
+                write_through(file, data)
         return name
 
 

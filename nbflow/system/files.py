@@ -1,10 +1,13 @@
 """Writing files that survive a crash."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_PART_BYTES = 8 << 20
 
 
 @contextmanager
@@ -22,6 +25,16 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
         raise
     sync_folder(path.parent)
+
+
+def write_through(file: BinaryIO, data: bytes | bytearray | memoryview) -> None:
+    """Has the disk take each part while the next is copied, so the final sync has little to do."""
+    whole = memoryview(data)
+    for start in range(0, len(whole), _PART_BYTES):
+        written = file.write(whole[start : start + _PART_BYTES])
+        if written == _PART_BYTES and sys.platform == "linux":
+            # Of pages that are still dirty, this only starts the writing.
+            os.posix_fadvise(file.fileno(), file.tell() - written, written, os.POSIX_FADV_DONTNEED)
 
 
 def sync_folder(folder: Path) -> None:
