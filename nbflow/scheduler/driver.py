@@ -121,7 +121,10 @@ class Driver:
 
     def _sweep(self) -> None:
         """Repairs lost wake-ups and clock jumps, and takes over from dead drivers."""
-        self._handles["sweep"] = self._loop.call_later(SWEEP_SECONDS, self._sweep)
+        # On SQLite no other machine waits to be taken over from, so an idle driver can rest.
+        rests = self._database.is_sqlite and not self.runs
+        pause = SWEEP_SECONDS * (3 if rests else 1)
+        self._handles["sweep"] = self._loop.call_later(pause, self._sweep)
         self._beat_due = True
         self.look_around()
         try:
