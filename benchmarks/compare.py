@@ -129,9 +129,10 @@ def draw(rows: list[Row], samples: Samples, path: Path) -> None:
     figure = Figure(figsize=(8, 0.26 * len(bars) + 1), layout="constrained")
     axes = figure.subplots()
     colours = ["#1976d2" if ratio >= goal else "#ef8c00" for _, ratio, goal in bars]
-    drawn = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
     axes.scatter(goals, labels, marker="|", color="black", s=120, zorder=3)
-    axes.bar_label(drawn, [f"{ratio:.1f}x" for ratio in ratios], padding=4, fontsize=8)
+    for label, ratio, goal in bars:
+        axes.text(1.08 * max(ratio, goal), label, f"{ratio:.1f}x", va="center", fontsize=8)
     axes.set(
         xscale="log", xlabel="Times better than the peer. A tick marks the goal; orange misses it."
     )

@@ -148,7 +148,8 @@ def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     source = write_notebook(Path("a.ipynb"), "[parameters] n = 1").read_bytes()
     write_notebook(Path("pooled.ipynb"), "[task:a, pool:etl] 1")
     Path("pooled.py").write_text(
-        "from nbflow import DAG, EmptyOperator\nEmptyOperator(task_id='a', pool='etl', dag=DAG('p'))"
+        "from nbflow import DAG, EmptyOperator\n"
+        "EmptyOperator(task_id='a', pool='etl', dag=DAG('p'))"
     )
     Path("link.ipynb").symlink_to("a.ipynb")
     done = cli("run", *words.split(), "--json", expect=2)
