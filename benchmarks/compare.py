@@ -55,6 +55,7 @@ ROWS = [
         "nbflow-scheduler",
         {"papermill": 5, "ploomber-engine": 1},
     ),
+    Row("20 tasks, cold", "notebook-tasks", "process_s", "nbflow-notebook", {"papermill": 1}),
     Row("500 cells, cold", "notebook-long", "process_s", "nbflow-notebook", {"papermill": 3}),
     Row("Trigger to task start", "latency", "latency_s", "nbflow-scheduler", {"airflow3": 10}),
     Row("Start to ready", "idle", "ready_s", "nbflow-scheduler", {"airflow3": 10}),

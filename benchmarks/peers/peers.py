@@ -26,12 +26,13 @@ SIZES = {
     "fan": 500,  # tasks, before the one that sums them
     "frame": 4_000_000,  # rows of 80 bytes
     "notebook-small": 10,  # cells
+    "notebook-tasks": 20,  # cells, each tagged as a task
     "notebook-long": 500,  # cells
     "idle": 20,  # seconds
     "idle-kernel": 20,  # seconds, with a pandas notebook in dags/
     "latency": 10,  # triggers
 }
-TASKS, NOTEBOOKS = ("chain", "fan", "frame"), ("notebook-small", "notebook-long")
+TASKS, NOTEBOOKS = ("chain", "fan", "frame"), ("notebook-small", "notebook-tasks", "notebook-long")
 VENVS = {
     "nbflow": "",
     "luigi": "luigi==3.8.1",
