@@ -149,7 +149,7 @@ def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     write_notebook(Path("pooled.ipynb"), "[task:a, pool:etl] 1")
     Path("pooled.py").write_text(
         "from nbflow import DAG, EmptyOperator\n"
-        "EmptyOperator(task_id='a', pool='etl', dag=DAG('p'))"
+        "with DAG('p'): EmptyOperator(task_id='a', pool='etl')"
     )
     Path("link.ipynb").symlink_to("a.ipynb")
     done = cli("run", *words.split(), "--json", expect=2)

@@ -103,7 +103,7 @@ def test_odd_requests_and_large_values_harm_no_other_task(project):
 
         @task
         def garbles():
-            bridge.services()._channel.socket.sendall(b"\\xff\\n")
+            os.write(bridge.services()._channel.descriptor, b"\\xff\\n")
             time.sleep(999)
 
         @task(execution_timeout=timedelta.max)
