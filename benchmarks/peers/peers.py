@@ -167,11 +167,11 @@ def measure_nbflow(scratch: Scratch, workload: str, n: int) -> dict[str, float]:
     scratch.callback(scratch.run, "nbflow stop", scratch.home)
     began = time.perf_counter()
     scratch.run("nbflow start", scratch.home)
-    with closing(sqlite3.connect(scratch.home / ".nbflow/nbflow.db")) as database:
-        while not database.execute("SELECT 1 FROM dags").fetchall():  # As for Airflow.
-            time.sleep(0.01)
-    ready_s = time.perf_counter() - began
     if workload.startswith("idle"):
+        with closing(sqlite3.connect(scratch.home / ".nbflow/nbflow.db")) as database:
+            while not database.execute("SELECT 1 FROM dags").fetchall():  # As for Airflow.
+                time.sleep(0.01)
+        ready_s = time.perf_counter() - began
         return {"ready_s": ready_s, **measure_idle(working_in(scratch.home), n)}
     if workload != "latency":
         trigger_nbflow(scratch, workload, n)  # Warms the servers.

@@ -10,7 +10,7 @@ from nbflow import Client
 
 dag_id, params = sys.argv[1], {"step": 2} if sys.argv[1] == "in" else {}
 client = Client()
-client.dags.list()  # Imports and connects, as a server that takes a request has done already.
+client.dags.discover(dag_id)  # Imports and connects, as a server would have done already.
 client.runs.list(dag_id)
 triggered = time.time()
 run_id = client.runs.trigger(dag_id, params=params).run_id
