@@ -19,7 +19,7 @@ from nbflow.scheduler.claims import settle
 from nbflow.scheduler.discovery import may_hold_dags
 from nbflow.scheduler.recording import record
 from nbflow.scheduler.stamps import Survey, stamp_of, variable_stamps
-from nbflow.store import dag_files, dags, processes, signals
+from nbflow.store import dag_files, dags, presence, processes, signals
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
@@ -171,7 +171,7 @@ def refresh(database: Database) -> None:
         return
     with database.read() as db:
         schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
-    attended = any(not processes.is_dead(each) for each in schedulers)
+    attended = any(presence.seems_alive(database, each) for each in schedulers)
     catalog = Catalog(database, any_environment=attended)
     names = catalog.scan()
     if not attended:

@@ -8,21 +8,19 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
 
-from nbflow.model.base import Record, utcnow
+from nbflow.model.base import Record
 from nbflow.model.errors import NbflowError
 from nbflow.model.records import ProcessRecord
-from nbflow.scheduler import consent, presence
-from nbflow.store import leases, processes
+from nbflow.scheduler import consent
+from nbflow.store import leases, presence, processes
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
 START_SECONDS = 90
 STOP_SECONDS = 10
 
-_SILENT_ELSEWHERE = timedelta(seconds=30)
 # What a kernel or a run sets for itself must not reach every later run.
 _NOT_INHERITED = ("NBFLOW_OWNER", "JPY_", "AIRFLOW_CTX_", "PYDEVD_")
 
@@ -54,9 +52,8 @@ def status(database: Database) -> Status:
         return Status(enabled, log)
     with database.read() as db:
         leader = leases.holder(db, leases.SCHEDULER)
-        alive = sorted(filter(seems_alive, processes.find(db)), key=lambda p: p.id != leader)
-    strangers = presence.of_the_original(database)
-    alive = [each for each in alive if each.pid not in strangers]
+        known = sorted(processes.find(db), key=lambda each: each.id != leader)
+    alive = [each for each in known if presence.seems_alive(database, each)]
     schedulers = tuple(each for each in alive if each.role == "scheduler")
     return Status(enabled, log, schedulers, tuple(each for each in alive if each.role == "driver"))
 
@@ -85,12 +82,12 @@ def stop(project: Project) -> bool:
         return False
     with _alone(project):
         consent.withdraw(project)
-        schedulers = presence.find(project, "scheduler")
+        schedulers = presence.on_this_machine(project, "scheduler")
         _signal(schedulers, signal.SIGTERM, signal.SIGCONT)
         if not _ended(schedulers, STOP_SECONDS):
             _signal(schedulers, signal.SIGKILL)
             _ended(schedulers, STOP_SECONDS)
-        drivers = presence.find(project, "driver")
+        drivers = presence.on_this_machine(project, "driver")
         _signal(drivers, signal.SIGTERM)
         _ended(drivers, 2)
     return bool(schedulers)
@@ -165,12 +162,6 @@ def _alone(project: Project) -> Iterator[None]:
         yield
 
 
-def seems_alive(process: ProcessRecord) -> bool:
-    if processes.is_local(process):
-        return not processes.is_dead(process)
-    return abs(utcnow() - process.beat_at) < _SILENT_ELSEWHERE
-
-
 def _signal(targets: list[ProcessRecord], *signals: signal.Signals) -> None:
     for process in targets:
         for number in signals:
@@ -186,7 +177,7 @@ def _signal(targets: list[ProcessRecord], *signals: signal.Signals) -> None:
 
 def _ended(targets: list[ProcessRecord], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while not all(map(processes.is_dead, targets)):
+    while any(map(processes.runs_here, targets)):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.02)

@@ -21,7 +21,7 @@ from nbflow.scheduler.driven_run import DrivenRun, Effects
 from nbflow.scheduler.facts import StoreFacts
 from nbflow.scheduler.listening import Listening
 from nbflow.scheduler.rules.queue import Capacity, Usage
-from nbflow.store import dialects, pools, processes, run_edits, signals, tables
+from nbflow.store import dialects, pools, presence, processes, run_edits, signals, tables
 from nbflow.store import runs as stored_runs
 from nbflow.worker.executor import Executor, Progress, Report
 from nbflow.worker.processes import Supervisor
@@ -78,6 +78,7 @@ class Driver:
         self._is_retrying = False
 
     def start(self) -> None:
+        self._note = presence.announce(self._supervisor.project, self._process)
         with self._database.write(signals.PROCESSES) as db:
             processes.beat(db, self._process, self._clock())
         self._supervisor.services.refresh_secrets()  # Later, the database may be down.
@@ -98,7 +99,8 @@ class Driver:
             handle.cancel()
         self._listening.close()
         self.executor.close()
-        recovery.settle(self._database, self.id, self._process.role)
+        with self._note:
+            recovery.settle(self._database, self.id, self._process.role)
 
     def _hear(self, report: Progress) -> None:
         self._reports.append(report)

@@ -11,9 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from nbflow.model.errors import StoreError
-from nbflow.scheduler import presence
 from nbflow.scheduler.driver import Driver
-from nbflow.store import processes, signals, tables
+from nbflow.store import presence, processes, signals, tables
 from nbflow.system.project import Project
 from nbflow.worker.executors import configured_executor
 from nbflow.worker.processes import Supervisor
@@ -42,7 +41,6 @@ class BackgroundDriver:
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._driver.drain)
         self._loop.set_exception_handler(_crash)
-        presence.forget_the_original(self._database)
         self._driver.start()
         self._woken({signals.DAGS})
         self._loop.call_later(_CHECK_SECONDS, self._check)
@@ -93,7 +91,7 @@ class BackgroundDriver:
         elif not (self._driver.runs or self._has_worked):
             with suppress(StoreError, OSError), self._database.read() as db:
                 schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
-                if all(map(processes.is_dead, schedulers)):
+                if all(presence.is_gone(self._database, each) for each in schedulers):
                     self._driver.drain()
         self._has_worked = False
 
@@ -111,9 +109,7 @@ def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s driver %(levelname)s %(message)s")
     logging.raiseExceptions = False  # A full disk must not stop it.
-    project = Project.find()
-    with presence.noted(project, "driver"):
-        BackgroundDriver(project, asyncio.new_event_loop()).run()
+    BackgroundDriver(Project.find(), asyncio.new_event_loop()).run()
 
 
 if __name__ == "__main__":

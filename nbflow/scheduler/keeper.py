@@ -48,7 +48,7 @@ class Keeper:
 
     def review(self) -> None:
         local = (p for p in self._leadership.others if p.role == "driver" and processes.is_local(p))
-        drivers = [each for each in local if not processes.is_dead(each)]
+        drivers = list(filter(processes.runs_here, local))
         if self.needs_driver():
             with self._leadership.write() as db:
                 leased = leases.holder(db, self._lease)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from nbflow.model.base import utcnow
 from nbflow.model.records import ProcessRecord
-from nbflow.store import leases, processes, signals
+from nbflow.store import leases, presence, processes, signals
 from nbflow.store.database import Database
 
 TAKEOVER_SECONDS = 3.0
@@ -29,6 +29,7 @@ class Leadership:
         self._database = database
         self._silence = processes.Silence()
         self._announced = False
+        self._note = presence.announce(database.project, self.me)
 
     @property
     def beat_seconds(self) -> float:
@@ -40,7 +41,7 @@ class Leadership:
         with self._database.write() as db:
             processes.beat(db, self.me, utcnow())
             others = [each for each in processes.find(db) if each.id != self.me.id]
-            self.others = [each for each in others if not self._buried(db, each)]
+            self.others = [each for each in others if self._remains(db, each)]
             holder = leases.holder(db, leases.SCHEDULER)
             leader = next((each for each in self.others if each.id == holder), None)
             leads = leader is None or self._silence.seconds(leader) > TAKEOVER_SECONDS
@@ -65,10 +66,15 @@ class Leadership:
             processes.forget(db, self.me.id)
         self.leads = False
 
-    def _buried(self, db: sa.Connection, other: ProcessRecord) -> bool:
-        """A dead driver's record stays, for the driver that recovers its runs."""
+    def close(self) -> None:
+        self._note.close()
+
+    def _remains(self, db: sa.Connection, other: ProcessRecord) -> bool:
+        """A dead driver's record stays in the store, for the driver that recovers its runs."""
         lost = not processes.is_local(other) and self._silence.seconds(other) > _FORGET_SECONDS
-        if other.role != "scheduler" or not (lost or processes.is_dead(other)):
-            return False
-        processes.forget(db, other.id)
-        return True
+        if not (lost or presence.is_gone(self._database, other)):
+            return True
+        if other.role == "scheduler":
+            processes.forget(db, other.id)
+            presence.withdraw(self._database.project, other.id)
+        return False

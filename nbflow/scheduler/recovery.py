@@ -5,10 +5,10 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from nbflow.model.base import utcnow
-from nbflow.model.records import RunRecord
+from nbflow.model.records import ProcessRecord, RunRecord
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
 from nbflow.scheduler.rules import attempts
-from nbflow.store import processes, run_edits, runs, signals, tables, tasks, versions
+from nbflow.store import presence, processes, run_edits, runs, signals, tables, tasks, versions
 from nbflow.store.columns import records
 from nbflow.store.database import Database
 from nbflow.system.exits import kill_owned
@@ -21,10 +21,18 @@ def settle_dead(database: Database, silence: processes.Silence | None = None) ->
     if not database.exists():
         return
     with database.read() as db:
-        dead = _dead_drivers(db, silence)
-    for owner, role in dead.items():
-        kill_owned(owner)
-        settle(database, owner, role)
+        owner = tables.runs.c.owner
+        # Owners first: a driver registers before it owns a run, and is forgotten once it owns none.
+        owners = set(db.scalars(sa.select(owner).where(owner > "").distinct()))
+        known = processes.find(db)
+    for unknown in owners - {process.id for process in known}:
+        kill_owned(unknown)
+        settle(database, unknown, "driver")
+    for process in known:
+        if process.role != "scheduler" and _is_lost(database, process, silence):
+            if not processes.runs_here(process):  # Else it works on the original of this copy.
+                kill_owned(process.id)
+            settle(database, process.id, process.role)
 
 
 def settle(database: Database, owner: str, role: str) -> None:
@@ -33,6 +41,7 @@ def settle(database: Database, owner: str, role: str) -> None:
         for run in _owned(db, owner):
             _settle(db, run, role, database.project.settings.is_remote, utcnow())
         processes.forget(db, owner)
+    presence.withdraw(database.project, owner)
 
 
 def owns_runs(database: Database, owner: str) -> bool:
@@ -53,19 +62,11 @@ def _owned(db: sa.Connection, owner: str) -> list[RunRecord]:
     return records(RunRecord, db.execute(tables.runs.select().filter_by(owner=owner)))
 
 
-def _dead_drivers(db: sa.Connection, silence: processes.Silence | None) -> dict[str, str]:
-    """Their roles, by id."""
-    owner = tables.runs.c.owner
-    # Owners first: a driver registers before it owns a run, and is forgotten after it owns none.
-    owners = db.scalars(sa.select(owner).where(owner > "").distinct()).all()
-    known = {each.id: each for each in processes.find(db)}
-    dead = {each: "driver" for each in owners if each not in known}
-    for process in known.values():
-        remote = silence and not processes.is_local(process)
-        silent = silence and remote and silence.seconds(process) > SILENT_SECONDS
-        if process.role != "scheduler" and (silent or processes.is_dead(process)):
-            dead[process.id] = process.role
-    return dead
+def _is_lost(database: Database, process: ProcessRecord, silence: processes.Silence | None) -> bool:
+    if presence.is_gone(database, process):
+        return True
+    silent_for = silence.seconds(process) if silence and not processes.is_local(process) else 0
+    return silent_for > SILENT_SECONDS
 
 
 def _settle(db: sa.Connection, run: RunRecord, role: str, is_remote: bool, now: datetime) -> None:

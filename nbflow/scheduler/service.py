@@ -12,7 +12,6 @@ from datetime import datetime
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError, StoreError
-from nbflow.scheduler import presence
 from nbflow.scheduler.agenda import Agenda
 from nbflow.scheduler.daemon import log_path, module_command
 from nbflow.scheduler.folder import Folder
@@ -40,7 +39,6 @@ class Scheduler:
         self._woken = asyncio.Event()
         self._servers = WarmServers(Supervisor(project, self._loop))
         self._database = self._servers.supervisor.services.database
-        presence.forget_the_original(self._database)
         self._leadership = Leadership(self._database)
         self._leadership.beat()
         self._keeper = Keeper(self._leadership, log_path(project), self._woken.set)
@@ -177,6 +175,7 @@ class Scheduler:
         if in_place:
             with suppress(StoreError):
                 self._leadership.resign()
+        self._leadership.close()
         self._listening.close()
         self._folder.stop()
         self._routine.stop()
@@ -193,10 +192,9 @@ def main(ready: int | None = None) -> None:
     os.environ["NBFLOW_HOME"] = str(project.root)
     if ready is not None:
         os.set_inheritable(ready, False)
-    with presence.noted(project, "scheduler"):
-        if asyncio.run(_serve(project, ready)):
-            command = module_command("nbflow.scheduler.service")
-            os.execv(command[0], command)
+    if asyncio.run(_serve(project, ready)):
+        command = module_command("nbflow.scheduler.service")
+        os.execv(command[0], command)
 
 
 async def _serve(project: Project, ready: int | None) -> bool:

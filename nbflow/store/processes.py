@@ -47,15 +47,17 @@ def is_local(process: ProcessRecord) -> bool:
 
 def is_dead(process: ProcessRecord) -> bool:
     """True only if it ran on this host and is certainly gone. For other hosts, see `Silence`."""
-    if not is_local(process):
-        return False
+    return is_local(process) and not runs_here(process)
+
+
+def runs_here(process: ProcessRecord) -> bool:
+    """Whatever the host is called by now: a laptop's name can follow its network."""
     try:
         found = psutil.Process(process.pid)
-        return bool(
-            found.status() == psutil.STATUS_ZOMBIE or abs(_birth(found) - process.birth) > 2
-        )
+        is_same = process.host.endswith(f"/{_space()}") and abs(_birth(found) - process.birth) <= 2
+        return is_same and bool(found.status() != psutil.STATUS_ZOMBIE)
     except psutil.Error:
-        return True
+        return False
 
 
 class Silence:
@@ -78,6 +80,9 @@ def _birth(process: psutil.Process) -> float:
 
 
 def _host() -> str:
+    return f"{os.uname().nodename}/{_space()}"
+
+
+def _space() -> int:
     # Containers may share a host name and still have process ids of their own.
-    space = os.stat("/proc/self/ns/pid").st_ino if psutil.LINUX else 0
-    return f"{os.uname().nodename}/{space}"
+    return os.stat("/proc/self/ns/pid").st_ino if psutil.LINUX else 0

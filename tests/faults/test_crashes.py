@@ -7,12 +7,14 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from nbflow.client import Client
 from nbflow.scheduler import daemon
-from nbflow.store import snapshots
+from nbflow.store import snapshots, tables
 from nbflow.store.database import LOCK_WAIT_SECONDS
 from nbflow.system.project import Project
 from tests.support.commands import write
@@ -173,6 +175,27 @@ def test_a_notebook_saved_during_a_run_changes_only_the_next(live):
 @pytest.fixture
 def on_sqlite(project, monkeypatch):
     monkeypatch.delenv("NBFLOW_DATABASE_URL", raising=False)
+
+
+def test_a_restarted_container_waits_for_no_process_of_the_old_one(on_sqlite, live):
+    write_chain(live)
+    _, run, _ = hold_at_b(live)
+    live.kill_everything()
+    with live.database.write() as db:
+        db.execute(tables.processes.update().values(host="old-container/1"))
+
+    assert not daemon.status(live.database).running
+    assert Client(live.project).runs.find("a").state == "queued"
+    live.release("b")
+    live.start()
+    assert live.ended(run).state == "success"
+
+
+def test_a_scheduler_is_stopped_after_its_machine_was_renamed(live, monkeypatch):
+    scheduler = live.start()
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(nodename="laptop.cafe"))
+    assert daemon.stop(live.project)
+    assert scheduler.wait(60) == 0
 
 
 def test_a_copy_of_a_running_project_has_a_scheduler_of_its_own(on_sqlite, live, tmp_path):

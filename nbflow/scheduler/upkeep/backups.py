@@ -14,10 +14,9 @@ from tempfile import TemporaryDirectory
 import sqlalchemy as sa
 
 from nbflow.model.errors import Conflict, InputError, NbflowError, StoreError
-from nbflow.scheduler.daemon import seems_alive
 from nbflow.scheduler.upkeep.checkpoints import forget_ledger
 from nbflow.scheduler.upkeep.usage import run_folders
-from nbflow.store import processes, snapshots, tables
+from nbflow.store import presence, processes, snapshots, tables
 from nbflow.store.database import Database
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
@@ -147,7 +146,7 @@ def _require_history(database: Database) -> None:
 
 def _require_quiet(database: Database) -> None:
     with database.read() as db:
-        busy = [each for each in processes.find(db) if seems_alive(each)]
+        busy = [each for each in processes.find(db) if presence.seems_alive(database, each)]
     if busy:
         raise Conflict(
             f"nbflow is at work on this project (process {busy[0].pid}). "
