@@ -32,6 +32,8 @@ KINDS = {
     "bash": "nbflow.operators.bash:BashFunctionOperator",
     "virtualenv": "nbflow.operators.virtualenv:PythonVirtualenvOperator",
     "external_python": "nbflow.operators.virtualenv:ExternalPythonOperator",
+    "docker": "nbflow.operators.container_functions:DockerFunctionOperator",
+    "kubernetes": "nbflow.operators.container_functions:PodFunctionOperator",
     "branch_virtualenv": "nbflow.operators.virtualenv:BranchPythonVirtualenvOperator",
     "branch_external_python": "nbflow.operators.virtualenv:BranchExternalPythonOperator",
 }

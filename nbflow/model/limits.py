@@ -10,3 +10,4 @@ LOG_BYTES = 1_000 * MEGABYTE
 BACKFILL_RUNS = 100_000
 STREAM_CHARACTERS = 2 * MEGABYTE  # Of one unbroken run of printed text in an executed notebook.
 NOTEBOOK_OUTPUT_BYTES = 200 * MEGABYTE
+CONTAINER_CALL_BYTES = 700_000  # In base64 it must fit in a pod's spec, of which etcd takes 1.5 MB.

@@ -18,7 +18,7 @@ from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.model import signatures
 from nbflow.operators.branch import BranchMixIn
 from nbflow.operators.environments import Recipe, environment
-from nbflow.operators.python import PythonOperator
+from nbflow.operators.python import FunctionOperator, PythonOperator
 from nbflow.operators.shell import SubprocessHook, describe_exit, exit_codes, scratch_folder
 
 SERIALIZERS = ("pickle", "cloudpickle", "dill")
@@ -29,7 +29,7 @@ def is_venv_installed() -> bool:
     return find_spec("venv") is not None
 
 
-class OtherPythonOperator(PythonOperator):
+class SentFunctionOperator(FunctionOperator):
     """Sends a function's source to another interpreter, so it must make its own imports.
 
     Of the context, it can ask for what is plain data: dates, ids and `params`.
@@ -41,9 +41,6 @@ class OtherPythonOperator(PythonOperator):
         serializer: str | None = None,
         use_dill: bool = False,
         string_args: Iterable[str] = (),
-        skip_on_exit_code: int | Container[int] | None = None,
-        env_vars: Mapping[str, str] | None = None,
-        inherit_env: bool = True,
         expect_airflow: bool = True,  # What the other environment holds is found out there.
         expect_pendulum: bool = False,
         **kwargs: Any,
@@ -56,28 +53,10 @@ class OtherPythonOperator(PythonOperator):
         if self.serializer not in SERIALIZERS:
             raise AirflowException(f"serializer is one of {SERIALIZERS}, not {serializer!r}.")
         self.string_args = string_args
-        self.skip_on_exit_code = exit_codes(skip_on_exit_code)
-        self.env_vars = env_vars
-        self.inherit_env = inherit_env
-        self.subprocess_hook = SubprocessHook()
 
-    def call_in(self, python: str, context: Context) -> Any:
-        with scratch_folder() as name:
-            folder = Path(name)
-            self._write_call(folder, context)
-            variables = {**(os.environ if self.inherit_env else {}), **(self.env_vars or {})}
-            script = shutil.copy(GUEST_SCRIPT, name)  # Away from modules that it would shadow.
-            code = self.subprocess_hook.run_command([python, "-u", script], variables, cwd=".")[0]
-            if code in self.skip_on_exit_code:
-                raise AirflowSkipException(f"The function {describe_exit(code)}.")
-            if (folder / "error").exists():
-                raise AirflowException((folder / "error").read_text(encoding="utf-8"))
-            if code:
-                raise AirflowException(f"{python} {describe_exit(code)}.")
-            result = folder / "result"
-            return pickle.loads(result.read_bytes()) if result.exists() else None
-
-    def _write_call(self, folder: Path, context: Context) -> None:
+    def write_call(self, folder: Path, context: Context) -> None:
+        """Fills `folder`, whose `guest.py` then makes the call."""
+        shutil.copy(GUEST_SCRIPT, folder)  # Away from modules that it would shadow.
         function = inspect.unwrap(self.python_callable)
         context["templates_dict"] = self.templates_dict
         given = dict(self.op_kwargs)
@@ -96,6 +75,40 @@ class OtherPythonOperator(PythonOperator):
         writer = import_module(self.serializer if find_spec(self.serializer) else "cloudpickle")
         arguments = [_settled(each) for each in self.op_args], from_context | _settled(given)
         (folder / "arguments").write_bytes(writer.dumps(arguments, protocol=4))
+
+
+class OtherPythonOperator(SentFunctionOperator, PythonOperator):
+    """Calls the function with another interpreter on this machine."""
+
+    def __init__(
+        self,
+        *,
+        skip_on_exit_code: int | Container[int] | None = None,
+        env_vars: Mapping[str, str] | None = None,
+        inherit_env: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.skip_on_exit_code = exit_codes(skip_on_exit_code)
+        self.env_vars = env_vars
+        self.inherit_env = inherit_env
+        self.subprocess_hook = SubprocessHook()
+
+    def call_in(self, python: str, context: Context) -> Any:
+        with scratch_folder() as name:
+            folder = Path(name)
+            self.write_call(folder, context)
+            variables = {**(os.environ if self.inherit_env else {}), **(self.env_vars or {})}
+            script = str(folder / GUEST_SCRIPT.name)
+            code = self.subprocess_hook.run_command([python, "-u", script], variables, cwd=".")[0]
+            if code in self.skip_on_exit_code:
+                raise AirflowSkipException(f"The function {describe_exit(code)}.")
+            if (folder / "error").exists():
+                raise AirflowException((folder / "error").read_text(encoding="utf-8"))
+            if code:
+                raise AirflowException(f"{python} {describe_exit(code)}.")
+            result = folder / "result"
+            return pickle.loads(result.read_bytes()) if result.exists() else None
 
     def on_kill(self) -> None:
         self.subprocess_hook.send_sigterm()

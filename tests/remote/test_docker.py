@@ -122,3 +122,48 @@ def test_an_image_is_pulled_or_the_task_says_why_not(project, engine):
     result = run(write(project.dags / "a.py", HEAD + steps), expect=1)
     assert states(result) == {"pulls": "success", "lacks": "failed"}
     assert "Can't pull absent: manifest unknown" in reasons(project)["lacks"]
+
+
+FUNCTIONS = """
+import sys
+from airflow.decorators import task
+
+# The image has no Python, so it borrows this machine's.
+borrowed = filter(os.path.exists, {"/usr", "/lib", "/lib64", sys.base_prefix})
+usual["mounts"] = [Mount(each, each, "bind", read_only=True) for each in borrowed]
+contained = task.docker(python_command=os.path.realpath(sys.executable), dag=dag, **usual)
+
+@contained
+def measure(data, ds=None) -> dict:
+    print("measuring")
+    return {"size": len(data), "day": ds}
+
+@contained
+def double(number):
+    return {2 * number}
+
+@contained
+def fails():
+    raise ValueError("no luck")
+
+@task(dag=dag)
+def total(sets):
+    return sorted(set().union(*sets))
+
+measure(os.urandom(300_000))
+measure.override(task_id="too_much")(os.urandom(800_000))
+total(double.expand(number=[1, 2]))
+fails()
+"""
+
+
+def test_a_function_is_called_in_a_container(project, engine):
+    result = run(write(project.dags / "a.py", HEAD + FUNCTIONS), "--date", "2024-03-15", expect=1)
+
+    why, pushed = reasons(project), xcoms(result)
+    assert pushed["measure"].get("return_value") == {"size": 300_000, "day": "2024-03-15"}, why
+    assert pushed["measure"]["size"] == 300_000
+    assert pushed["total"] == {"return_value": [2, 4]}
+    assert "measuring" in log_of(project, "measure").splitlines()
+    assert why["fails"].endswith("ValueError: no luck")
+    assert "a container takes 700 kB" in why["too_much"]

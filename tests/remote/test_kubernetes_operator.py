@@ -101,3 +101,22 @@ add("long", "echo one; echo two; exec sleep 600", retries=1, retry_delay=timedel
     assert "Timed out" in log_of(project, "long", try_number=2)
     assert len(node.seen) == 1
     wait_for(lambda: not node.api.pods(), "the pod's removal")
+
+
+def test_a_function_is_called_in_a_pod(project, node):
+    steps = """
+from airflow.decorators import task
+
+@task.kubernetes(dag=dag, do_xcom_push=True, env_vars={"DAY": "{{ ds }}"}, **usual)
+def dated(numbers):
+    import os
+    return {os.environ["DAY"]: sum(numbers)}
+
+@task.kubernetes(dag=dag, **usual)
+def show(found):
+    print("found", found)
+
+show(dated({1, 2}))
+"""
+    run(write(project.dags / "a.py", HEAD + steps), "--date", "2024-03-15")
+    assert "found {'2024-03-15': 3}" in log_of(project, "show").splitlines()

@@ -14,9 +14,9 @@ from nbflow.operators.kubernetes import status
 from nbflow.operators.kubernetes.cluster import Cluster, Unavailable
 
 XCOM_CONTAINER = "airflow-xcom-sidecar"
-_XCOM_FILE = "/airflow/xcom/return.json"
+XCOM_FILE = "/airflow/xcom/return.json"
 _XCOM_SCRIPT = (
-    f"trap '[ ! -e {_XCOM_FILE} ] || cat {_XCOM_FILE}; exit' TERM; "
+    f"trap '[ ! -e {XCOM_FILE} ] || cat {XCOM_FILE}; exit' TERM; "
     ": > /airflow/xcom/.ready; while :; do sleep 1 & wait; done"
 )
 _OUTAGE_SECONDS = 120
@@ -98,7 +98,7 @@ class Follower:
         try:
             return json.loads(text) if text.strip() else None
         except ValueError as error:
-            raise AirflowException(f"The pod's {_XCOM_FILE} isn't JSON: {error}.") from None
+            raise AirflowException(f"The pod's {XCOM_FILE} isn't JSON: {error}.") from None
 
     def _has_ended(self, pod: Manifest) -> bool:
         succeeded = status.exit_code(pod, self._container) == 0

@@ -167,8 +167,7 @@ class KubernetesPodOperator(BaseOperator):
             setattr(self, argument, manifest(given[argument]))
         self.name, self.namespace, self.random_name_suffix = name, namespace, random_name_suffix
         self.cmds, self.arguments = cmds or [], arguments or []
-        self.env_vars = _variables(env_vars) if isinstance(env_vars, Mapping) else env_vars or []
-        self.env_vars, self.env_from = manifest(self.env_vars), manifest(env_from or [])
+        self.env_vars, self.env_from = manifest(variables_of(env_vars)), manifest(env_from or [])
         self.pod_runtime_info_envs, self.configmaps = pod_runtime_info_envs or [], configmaps or []
         self.secrets, self.image_pull_secrets = secrets or [], image_pull_secrets
         self.labels, self.annotations = labels or {}, annotations or {}
@@ -327,16 +326,13 @@ class KubernetesPodOperator(BaseOperator):
         return merge(pod, fixed, {"metadata": metadata})
 
     def _from_arguments(self) -> Manifest:
-        variables = (
-            _variables(self.env_vars) if isinstance(self.env_vars, Mapping) else self.env_vars
-        )
         container = {field: getattr(self, name) for name, field in _CONTAINER_FIELDS.items()} | {
             "name": self.base_container_name,
             "command": [str(word) for word in self.cmds] or None,
             "args": [str(word) for word in self.arguments] or None,
             "env": [
                 each | {"value": str(each["value"])} if "value" in each else each
-                for each in manifest([*variables, *self.pod_runtime_info_envs])
+                for each in manifest([*variables_of(self.env_vars), *self.pod_runtime_info_envs])
             ],
             "envFrom": [*self.env_from, *({"configMapRef": {"name": n}} for n in self.configmaps)],
         }
@@ -354,5 +350,8 @@ class KubernetesPodOperator(BaseOperator):
         return dict(manifest({"metadata": metadata, "spec": spec}))
 
 
-def _variables(values: Mapping[str, Any]) -> list[Manifest]:
-    return [{"name": name, "value": value} for name, value in values.items()]
+def variables_of(given: Any) -> Any:
+    """A dict as Kubernetes' list. A template or an XCom stays, and may become either."""
+    if isinstance(given, Mapping):
+        return [{"name": name, "value": value} for name, value in given.items()]
+    return given or []

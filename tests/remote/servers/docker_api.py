@@ -1,5 +1,7 @@
 """Docker engines on a private socket: a small one written from the API reference, or podman."""
 
+import base64
+import io
 import json
 import os
 import shutil
@@ -7,6 +9,7 @@ import struct
 import subprocess
 import tarfile
 from contextlib import contextmanager
+from pathlib import Path
 from socketserver import ThreadingUnixStreamServer
 
 from tests.remote.servers.programs import Program
@@ -39,7 +42,7 @@ class _Engine:
                 self._configs[name := os.urandom(32).hex()] = body
                 return 201, {"Id": name}
             case _, ["containers", name, *verb] if name in self._configs:
-                return self._act(name, *verb or ["remove"])
+                return self._act(name, query, *verb or ["remove"])
         return 404, {"message": "No such container"}
 
     def _pull(self, image):
@@ -62,7 +65,7 @@ class _Engine:
     def _is_running(self, name):
         return name in self.programs and self.programs[name].code is None
 
-    def _act(self, name, verb):
+    def _act(self, name, query, verb):
         config, program = self._configs[name], self.programs.get(name)
         match verb:
             case "start":
@@ -76,6 +79,8 @@ class _Engine:
             case "logs":
                 framed = (struct.pack(">BxxxL", 1, len(x)) + x for _, x in program.follow())
                 return 200, framed
+            case "archive":
+                return _archive(Path(query["path"]))
             case "wait":
                 wait_for(lambda: program.code is not None)
                 return 200, {"StatusCode": program.code}
@@ -86,6 +91,16 @@ class _Engine:
                 if verb == "remove":
                     del self._configs[name]
         return 204, None
+
+
+def _archive(path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(path, path.name)
+    about = json.dumps({"name": path.name, "size": path.stat().st_size}).encode()
+    path.unlink()
+    headers = {"X-Docker-Container-Path-Stat": base64.b64encode(about).decode()}
+    return 200, iter([packed.getvalue()]), headers
 
 
 @contextmanager
@@ -101,16 +116,20 @@ def small_engine(folder):
 @contextmanager
 def podman(folder):
     """Its image is made of Debian's busybox-static, so nothing is pulled."""
-    program, busybox = (require(shutil.which(name), name) for name in ("podman", "busybox"))
+    needed = "podman", "busybox", "runc"  # crun refuses machines with both versions of cgroups.
+    program, busybox, _ = (require(shutil.which(name), name) for name in needed)
     with tarfile.open(folder / "image.tar", "w", dereference=True) as image:
         image.add(busybox, "bin/busybox")
+        scratch = tarfile.TarInfo("tmp")
+        scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
+        image.addfile(scratch)
         for name in ("sh", "cat", "echo", "sleep"):
             link = tarfile.TarInfo(f"bin/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             image.addfile(link)
     places = (f"--{each}={folder / each}" for each in ("root", "runroot", "tmpdir"))
     command = [program, *places, "--storage-driver=vfs", "--cgroup-manager=cgroupfs"]
-    command += ["--events-backend=file"]
+    command += ["--events-backend=file", "--runtime=runc"]
     subprocess.run([*command, "import", "-q", folder / "image.tar", IMAGE], check=True)
     url = f"unix://{folder}/socket"
     with subprocess.Popen([*command, "system", "service", "--time=0", url]) as server:

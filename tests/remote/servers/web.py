@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 class Handler(BaseHTTPRequestHandler):
     """Calls `server.answer(method, path's parts, query, body)` for a status and a body.
 
-    The body is JSON, or else chunks of bytes.
+    The body is JSON, or else chunks of bytes. A dict of headers may follow it.
     """
 
     protocol_version = "HTTP/1.1"
@@ -19,9 +19,12 @@ class Handler(BaseHTTPRequestHandler):
         url, size = urlsplit(self.path), int(self.headers.get("Content-Length") or 0)
         body = json.loads(self.rfile.read(size)) if size else None
         parts = unquote(url.path).strip("/").split("/")
-        status, answer = self.server.answer(self.command, parts, dict(parse_qsl(url.query)), body)
+        query = dict(parse_qsl(url.query))
+        status, answer, *headers = self.server.answer(self.command, parts, query, body)
         with suppress(OSError):  # The client may have been killed.
             self.send_response(status)
+            for name, value in dict(*headers).items():
+                self.send_header(name, value)
             if isinstance(answer, dict | list | None):
                 data = b"" if answer is None else json.dumps(answer).encode()
                 self.send_header("Content-Type", "application/json")
