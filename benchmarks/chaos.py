@@ -24,7 +24,7 @@ import psutil
 
 from nbflow.model.base import utcnow
 from nbflow.model.services import RunQuery
-from nbflow.scheduler import daemon
+from nbflow.scheduler import daemon, launching
 from nbflow.scheduler.catalog import refresh
 from nbflow.store import dags, runs, signals, tasks
 from nbflow.store.database import Database
@@ -129,8 +129,8 @@ class Chaos:
 
     def keep_two_schedulers(self):
         self.schedulers = [each for each in self.schedulers if each.poll() is None]
-        with daemon.log_path(self.database.project).open("ab") as log:
-            command = daemon.module_command("nbflow.scheduler.service")
+        with launching.log_path(self.database.project).open("ab") as log:
+            command = launching.module_command("nbflow.scheduler.service")
             for _ in range(2 - len(self.schedulers)):
                 self.schedulers.append(subprocess.Popen(command, stdout=log, stderr=log))
 

@@ -12,6 +12,7 @@ import click
 from nbflow.cli.options import examples
 from nbflow.model.errors import InputError, NbflowError, NotFound
 from nbflow.system.host import require_posix
+from nbflow.system.imports import RARELY
 from nbflow.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -123,7 +124,7 @@ def cli() -> None:
 
 def main() -> None:
     # Else collecting garbage, among imports and at exit, takes a fifth of a short command's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(RARELY)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A log may hold any character, whatever the terminal's encoding.

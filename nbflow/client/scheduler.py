@@ -1,14 +1,17 @@
-"""The project's background scheduler."""
+"""The project's background scheduler. Database code is imported late, so `start` can overlap it."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from nbflow.client.reading import reading
-from nbflow.client.views import SchedulerStatus
 from nbflow.model.states import RunState
-from nbflow.scheduler import daemon
-from nbflow.store import history
-from nbflow.store.database import Database
+from nbflow.scheduler.launching import Candidate
 from nbflow.system.project import Project
+
+if TYPE_CHECKING:
+    from nbflow.client.views import SchedulerStatus
+    from nbflow.store.database import Database
 
 
 class Scheduler:
@@ -21,6 +24,11 @@ class Scheduler:
         return self._open()
 
     def status(self) -> SchedulerStatus:
+        from nbflow.client.reading import reading
+        from nbflow.client.views import SchedulerStatus
+        from nbflow.scheduler import daemon
+        from nbflow.store import history
+
         counts: dict[RunState, int] = {}
         if self._database.exists():
             with reading(self._database) as look:
@@ -41,11 +49,16 @@ class Scheduler:
 
     def start(self) -> SchedulerStatus:
         """Returns once it runs. From now on Jupyter starts it again when it is down."""
-        daemon.start(self._database)
+        with Candidate(self._project) as candidate:
+            from nbflow.scheduler import daemon
+
+            daemon.start(self._database, candidate)
         return self.status()
 
     def stop(self) -> bool:
         """Returns whether it was running. Tasks that are running finish."""
+        from nbflow.scheduler import daemon
+
         return daemon.stop(self._project)
 
     def serve(self) -> None:
@@ -56,4 +69,6 @@ class Scheduler:
 
     def drive_queued(self) -> None:
         """Has queued runs run although no scheduler does. Schedules stay off."""
+        from nbflow.scheduler import daemon
+
         daemon.ensure_driver(self._database)

@@ -3,26 +3,20 @@
 import fcntl
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from nbflow.model.base import Record
 from nbflow.model.errors import NbflowError
 from nbflow.model.records import ProcessRecord
 from nbflow.scheduler import consent
+from nbflow.scheduler.launching import Candidate, log_path, spawn
 from nbflow.store import leases, presence, processes
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
-START_SECONDS = 90
 STOP_SECONDS = 10
-
-# What a kernel or a run sets for itself must not reach every later run.
-_NOT_INHERITED = ("NBFLOW_OWNER", "JPY_", "AIRFLOW_CTX_", "PYDEVD_")
 
 
 class Status(Record):
@@ -34,15 +28,6 @@ class Status(Record):
     @property
     def running(self) -> bool:
         return bool(self.schedulers)
-
-
-def log_path(project: Project) -> Path:
-    return project.state / "scheduler.log"
-
-
-def module_command(module: str) -> list[str]:
-    # -P keeps the project's own files from standing in for the modules that we import.
-    return [sys.executable, "-P", "-m", module]
 
 
 def status(database: Database) -> Status:
@@ -58,11 +43,19 @@ def status(database: Database) -> Status:
     return Status(enabled, log, schedulers, tuple(each for each in alive if each.role == "driver"))
 
 
-def start(database: Database) -> Status:
+def start(database: Database, candidate: Candidate | None = None) -> Status:
     """Enables the scheduler, and returns once one is running."""
     with _alone(database.project):
         consent.give(database.project)
-        return _ensure_running(database)
+        database.engine  # noqa: B018  One that can't be opened is reported here, not in a log.
+        if (found := status(database)).running:
+            return found
+        with candidate or Candidate(database.project) as appointed:
+            appointed.appoint()
+        if (found := status(database)).running:
+            return found
+    said = appointed.last_words()
+    raise NbflowError(f"The scheduler didn't start. {said} Its log is {found.log}.")
 
 
 def restart_if_enabled(database: Database) -> bool:
@@ -96,61 +89,7 @@ def stop(project: Project) -> bool:
 def ensure_driver(database: Database) -> None:
     """Has queued runs run where no scheduler does. The driver leaves once it is idle."""
     if database.exists() and not status(database).running:
-        with log_path(database.project).open("ab") as output:
-            subprocess.Popen(
-                module_command("nbflow.scheduler.driver_main"),
-                cwd=database.project.root,
-                env=_environment(database.project),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-
-
-def _ensure_running(database: Database) -> Status:
-    database.engine  # noqa: B018  A database that can't be opened is reported here, not in a log.
-    if (found := status(database)).running:
-        return found
-    log = log_path(database.project)
-    ready, far_end = os.pipe()
-    with open(ready, "rb") as told, log.open("ab") as output:
-        begins_at = output.tell()
-        try:
-            subprocess.run(
-                [*module_command("nbflow.scheduler.detach"), str(far_end)],
-                cwd=database.project.root,
-                env=_environment(database.project),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[far_end],
-                start_new_session=True,
-            )
-        finally:
-            os.close(far_end)
-        _wait_until_readable(told.fileno())
-    if (found := status(database)).running:
-        return found
-    said = log.read_bytes()[begins_at:].decode(errors="replace").strip().rpartition("\n")[2]
-    raise NbflowError(f"The scheduler didn't start. {said} Its log is {log}.")
-
-
-def _wait_until_readable(descriptor: int) -> None:
-    import selectors
-
-    with selectors.DefaultSelector() as selector:
-        selector.register(descriptor, selectors.EVENT_READ)
-        selector.select(START_SECONDS)
-
-
-def _environment(project: Project) -> dict[str, str]:
-    kept = {name: text for name, text in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-    if "inline" in kept.get("MPLBACKEND", ""):
-        del kept["MPLBACKEND"]
-    if paths := kept.get("PYTHONPATH"):
-        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, paths.split(os.pathsep)))
-    return kept | {"NBFLOW_HOME": str(project.root)}
+        spawn(database.project, "nbflow.scheduler.driver_main")
 
 
 @contextmanager

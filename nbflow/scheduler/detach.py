@@ -3,7 +3,13 @@
 import os
 import sys
 
-if __name__ == "__main__" and os.fork() == 0:
-    from nbflow.scheduler.service import main_or_exit
+from nbflow.system.imports import collecting_rarely
 
-    main_or_exit(ready=int(sys.argv[1]))
+if __name__ == "__main__":
+    with collecting_rarely():
+        from nbflow.scheduler.service import main_or_exit
+
+    line = int(sys.argv[1])
+    if not os.read(line, 1) or os.fork():
+        os._exit(0)
+    main_or_exit(ready=line)

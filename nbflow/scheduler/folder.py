@@ -18,7 +18,7 @@ from nbflow.worker.warm import WarmServers
 log = logging.getLogger("nbflow.scheduler")
 
 _BATCH_SECONDS = 0.25
-_WARM_SECONDS = 120
+_WARM_SECONDS = 120  # After an edit, since more edits follow.
 _REST_SECONDS = 0.3  # Between two loads of one file.
 _RETRY_SECONDS = (2, 10, 30, 60, 300)
 
@@ -41,7 +41,7 @@ class Folder:
         self._needs_scan = True
         self._forced: set[str] = set()
         self._histories: dict[Path, _History] = {}
-        self._reloaded_at = self._loaded_at = self._committed_at = time.monotonic()
+        self._reloaded_at = self._committed_at = self._warm_until = time.monotonic()
 
     def rescan(self, forced: Iterable[str] = ()) -> None:
         self._forced.update(forced)
@@ -66,7 +66,7 @@ class Folder:
             return True
         if self.catalog.has_news:
             self._loop.call_later(_BATCH_SECONDS / 2, self._wake)
-        elif not self.catalog.is_loading and now - self._loaded_at > _WARM_SECONDS:
+        elif not self.catalog.is_loading and now > self._warm_until:
             self._servers.retire()  # An idle scheduler keeps no loaders in memory.
         return scanned
 
@@ -82,11 +82,12 @@ class Folder:
 
     def _load(self, path: Path, done: Loaded) -> None:
         def report(loaded: LoadedFile) -> None:
-            self._loaded_at = time.monotonic()
             self._note(self._histories[path], loaded)
             done(loaded)
 
         urgent = self.catalog.was_edited(self._project.relative(path))
+        if urgent and path in self._histories:
+            self._warm_until = time.monotonic() + _WARM_SECONDS
         history = self._histories.setdefault(path, _History())
         if history.retry:
             history.retry.cancel()

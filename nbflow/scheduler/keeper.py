@@ -4,17 +4,16 @@ import asyncio
 import logging
 import os
 import signal
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-from nbflow.scheduler.daemon import module_command
+from nbflow.scheduler.launching import spawn
 from nbflow.scheduler.leadership import Leadership
 from nbflow.store import leases, processes
+from nbflow.system.project import Project
 from nbflow.version import __version__
 
 log = logging.getLogger("nbflow.scheduler")
@@ -26,8 +25,8 @@ _PAUSE_SECONDS = 10
 class Keeper:
     """A lease names this host's driver. Any other is draining, or is told to."""
 
-    def __init__(self, leadership: Leadership, log_file: Path, wake: Callable[[], None]) -> None:
-        self._leadership, self._log, self._wake = leadership, str(log_file), wake
+    def __init__(self, leadership: Leadership, project: Project, wake: Callable[[], None]) -> None:
+        self._leadership, self._project, self._wake = leadership, project, wake
         self._loop = asyncio.get_running_loop()
         self._lease = f"driver@{leadership.me.host}"
         self._driver: psutil.Process | None = None
@@ -81,15 +80,7 @@ class Keeper:
         self._driver = self._exit_watch = None
 
     def _start(self) -> int:
-        # Not posix_spawn: conda's builds of Python can't start a session with it.
-        with open(self._log, "ab") as output:
-            pid = subprocess.Popen(
-                module_command("nbflow.scheduler.driver_main"),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            ).pid
+        pid = spawn(self._project, "nbflow.scheduler.driver_main").pid
         log.info("Started a driver (process %d)", pid)
         self._failures += 1  # Until it registers.
         return pid

@@ -13,9 +13,9 @@ from datetime import datetime
 from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError, StoreError
 from nbflow.scheduler.agenda import Agenda
-from nbflow.scheduler.daemon import log_path, module_command
 from nbflow.scheduler.folder import Folder
 from nbflow.scheduler.keeper import Keeper
+from nbflow.scheduler.launching import module_command
 from nbflow.scheduler.leadership import Deposed, Leadership
 from nbflow.scheduler.listening import Listening
 from nbflow.scheduler.renewal import Renewal
@@ -41,7 +41,7 @@ class Scheduler:
         self._database = self._servers.supervisor.services.database
         self._leadership = Leadership(self._database)
         self._leadership.beat()
-        self._keeper = Keeper(self._leadership, log_path(project), self._woken.set)
+        self._keeper = Keeper(self._leadership, project, self._woken.set)
         self._folder = Folder(self._servers, self._woken.set)
         self._renewal, self._routine = Renewal(project), Routine(self._database, clock)
         self._agenda = Agenda()

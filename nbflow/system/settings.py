@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -50,6 +51,11 @@ class Settings(msgspec.Struct, frozen=True):
     checkpoint_budget_mb: Annotated[float, msgspec.Meta(ge=0)] = 2_000
     keep_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
     reload_interval: Seconds = 900
+
+    @property
+    def forks(self) -> bool:
+        automatic = self.start_method == "auto" and sys.platform == "linux"
+        return automatic or self.start_method == "fork"
 
     @property
     def is_remote(self) -> bool:

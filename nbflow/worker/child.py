@@ -11,6 +11,7 @@ from nbflow.model.errors import NbflowError
 from nbflow.model.messages import Begin, Ready
 from nbflow.system.channel import Channel
 from nbflow.system.exits import descendants, kill_group
+from nbflow.system.imports import collecting_rarely
 from nbflow.system.project import Project
 from nbflow.system.remote import RemoteServices
 from nbflow.worker.forkserver import ForkServer
@@ -60,7 +61,8 @@ def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, 
 
 
 def _call_steps(orders: Begin) -> Any:
-    results = [_resolve(step.function)(step.argument) for step in orders.steps]
+    with collecting_rarely():
+        results = [_resolve(step.function)(step.argument) for step in orders.steps]
     return results[-1] if results else None
 
 

@@ -93,8 +93,7 @@ class Forking:
         self.supervisor = parent.supervisor
         self.on_output: Callable[[str], None] = lambda text: None
         self._parent, self._step, self._patience = parent, step, patience
-        method = self.supervisor.project.settings.start_method
-        self.forkable = method == "fork" or (method == "auto" and sys.platform == "linux")
+        self.forkable = self.supervisor.project.settings.forks
         self.server: Child | None = None
         self._waiting: list[tuple[Child, Begin]] = []
         self._children: dict[int, Child] = {}

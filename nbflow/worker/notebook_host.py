@@ -1,7 +1,6 @@
 """The process that runs one notebook for one run: a thread for each job, and the run's kernels."""
 
 import itertools
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -176,9 +175,7 @@ class Host:
                     # By the close a task has reported this, and the notebook is still wanted.
                     if job.kind is JobKind.EXECUTE:
                         raise
-                method = bridge.project().settings.start_method
-                may_fork = method == "fork" or (method == "auto" and sys.platform == "linux")
-                is_warm = may_fork and script.kernel.can_be_forked
+                is_warm = bridge.project().settings.forks and script.kernel.can_be_forked
                 self._run = NotebookRun(script, job, self._warm if is_warm else start_fresh)
                 threading.Thread(target=self._autosave, args=(self._run,), daemon=True).start()
             return self._run

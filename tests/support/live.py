@@ -8,7 +8,7 @@ import pytest
 
 from nbflow.model.base import utcnow
 from nbflow.model.services import RunRequest
-from nbflow.scheduler import daemon
+from nbflow.scheduler import daemon, launching
 from nbflow.store import dags, runs, signals, tasks, triggering
 from nbflow.store.database import Database
 from tests.support.commands import write
@@ -39,8 +39,8 @@ class Live:
     def start(self):
         """One more scheduler, once it has registered."""
         self.project.create()
-        with daemon.log_path(self.project).open("ab") as log:
-            command = daemon.module_command("nbflow.scheduler.service")
+        with launching.log_path(self.project).open("ab") as log:
+            command = launching.module_command("nbflow.scheduler.service")
             process = subprocess.Popen(command, cwd=self.project.root, stdout=log, stderr=log)
         self._started.append(process)
         wait_for(lambda: process.pid in self.scheduler_pids(), "the scheduler")
@@ -123,7 +123,7 @@ class Live:
         return dict(self.ledger())[name]
 
     def log(self):
-        return daemon.log_path(self.project).read_text()
+        return launching.log_path(self.project).read_text()
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ def webserver(
 @host
 def standalone(port: int, host: str) -> None:
     """Run the scheduler and the web server, until Ctrl-C. The first time, it makes a user."""
-    from nbflow.scheduler.daemon import module_command
+    from nbflow.scheduler.launching import module_command
     from nbflow.server.web.app import Address, serve
 
     schedulers = []

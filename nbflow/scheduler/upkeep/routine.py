@@ -9,7 +9,7 @@ from datetime import datetime
 
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import MEGABYTE
-from nbflow.scheduler.daemon import log_path
+from nbflow.scheduler.launching import log_path
 from nbflow.scheduler.upkeep import checkpoints, cleaning
 from nbflow.scheduler.upkeep.usage import size_of
 from nbflow.store.database import Database

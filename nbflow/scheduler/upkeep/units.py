@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from nbflow.scheduler.daemon import log_path, module_command
+from nbflow.scheduler.launching import log_path, module_command
 from nbflow.system.files import replacing
 from nbflow.system.project import Project, file_name
 
