@@ -1,5 +1,6 @@
 """The connection to a project's database. Other store modules are functions over a transaction."""
 
+import select
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,6 +14,13 @@ from nbflow.system.filesystems import is_networked
 from nbflow.system.project import Project
 
 LOCK_WAIT_SECONDS = 30
+# Without these, a server that has vanished would hang its callers for a quarter of an hour.
+_NETWORK_LIMITS = {
+    "connect_timeout": "10",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "10",
+    "keepalives_interval": "2",
+}
 
 
 class Database:
@@ -25,6 +33,10 @@ class Database:
             url or project.settings.database_url or sa.URL.create("sqlite", database=str(self.path))
         )
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+
+    @property
+    def network_limits(self) -> dict[str, str]:
+        return {name: text for name, text in _NETWORK_LIMITS.items() if name not in self.url.query}
 
     def exists(self) -> bool:
         """Whether there is anything to read. Commands that only read start no project."""
@@ -40,6 +52,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
+        """No transaction: each statement stands alone."""
         with self._explained(), self.engine.connect() as connection:
             yield connection
 
@@ -51,13 +64,8 @@ class Database:
             yield connection
         self.notify(*topics)
 
-    @contextmanager
-    def autocommit(self) -> Iterator[sa.Connection]:
-        """For statements that each stand alone. On PostgreSQL they wait for no other writer."""
-        with self.read() as connection:
-            if not self.is_sqlite:  # There, only `write` begins a transaction.
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-            yield connection
+    # For writes that each stand alone. On PostgreSQL they wait for no other writer.
+    autocommit = read
 
     def notify(self, *topics: str) -> None:
         if topics:
@@ -85,13 +93,23 @@ class Database:
 
     def _server_engine(self) -> sa.Engine:
         try:
-            return sa.create_engine(
-                self.url, pool_pre_ping=True, connect_args={"connect_timeout": 10}
+            engine = sa.create_engine(
+                self.url, isolation_level="AUTOCOMMIT", connect_args=self.network_limits
             )
         except ImportError:
             raise InputError(
                 "PostgreSQL needs its driver. Install it with: pip install 'psycopg[binary]'"
             ) from None
+
+        @sa.event.listens_for(engine, "checkout")
+        def replace_if_closed(connection: Any, *_: Any) -> None:
+            # A server speaks unasked only to say goodbye, so this needs no round trip.
+            watch = select.poll()
+            watch.register(connection.fileno(), select.POLLIN)
+            if watch.poll(0):
+                raise sa.exc.DisconnectionError
+
+        return engine
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -110,6 +128,7 @@ class Database:
 
 _CHECK = "Check `database_url`, and that the database is up."
 _REMEDIES = {
+    "too many clients": "Raise PostgreSQL's max_connections.",
     "locked": "Close the program that holds it open for writing.",
     "full": "Free some disk space; nothing recorded is lost.",
     "disk I/O": "Check that the disk has free space; nothing recorded is lost.",

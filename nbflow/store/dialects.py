@@ -20,8 +20,8 @@ def lock_out_other_writers(connection: sa.Connection) -> None:
     else:
         # A writer that is frozen while it holds the lock must not hold up the others for long.
         connection.exec_driver_sql(
-            "SELECT set_config('idle_in_transaction_session_timeout', '4s', true), "
-            f"pg_advisory_xact_lock({_WRITERS_LOCK})"
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
         )
 
 

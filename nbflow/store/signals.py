@@ -86,6 +86,7 @@ class _ServerListener:
         import psycopg
 
         arguments = database.engine.dialect.create_connect_args(database.url)[1]
+        arguments |= database.network_limits
         try:
             self._connection: Any = psycopg.connect(autocommit=True, **arguments)
             self._connection.execute("LISTEN nbflow")
