@@ -46,7 +46,7 @@ with DAG("wide", max_active_tasks={in_flight}):
 @contextmanager
 def servers():
     with tempfile.TemporaryDirectory() as folder, redis_server() as broker_url:
-        postgres = Postgres(folder)
+        postgres = Postgres(folder, syncs=True)
         postgres.start()
         try:
             yield postgres, broker_url

@@ -24,7 +24,7 @@ def project(tmp_path, monkeypatch, request):
     root = tmp_path / "project"
     (root / "dags").mkdir(parents=True)
     monkeypatch.chdir(root)
-    if request.config.getoption("--postgres"):
+    if request.config.getoption("--postgres") and not request.node.get_closest_marker("sqlite"):
         monkeypatch.setenv("NBFLOW_DATABASE_URL", request.getfixturevalue("postgres_url"))
     return Project(root)
 

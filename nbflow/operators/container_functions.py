@@ -30,8 +30,9 @@ try:
     runpy.run_path(str(folder / "guest.py"), run_name="__main__")
 finally:
     result = (folder / "result").read_bytes()
-    as_json = target.suffix == ".json"
-    target.write_bytes(json.dumps(base64.b64encode(result).decode()).encode() if as_json else result)
+    if target.suffix == ".json":
+        result = json.dumps(base64.b64encode(result).decode()).encode()
+    target.write_bytes(result)
 """
 
 

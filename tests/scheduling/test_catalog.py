@@ -34,6 +34,7 @@ def unpause(database, dag_id="a"):
         dags.set_paused(db, dag_id, False, utcnow())
 
 
+@pytest.mark.sqlite
 def test_an_empty_folder_starts_no_project(store, project):
     refresh(store)
     assert not project.state.exists()

@@ -15,7 +15,8 @@ PASSWORD = "pg-s3cret"
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, syncs=False):
+        """Only a benchmark needs `syncs`: what a killed server wrote is there without them."""
         found = shutil.which("initdb") or max(
             Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
         )
@@ -25,21 +26,9 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if self.user:
             shutil.chown(folder, self.user)
-        self._run(
-            "initdb",
-            "-D",
-            "data",
-            "-U",
-            "postgres",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "--no-sync",
-            "-A",
-            "password",
-            "--pwfile",
-            "password",
-        )
+        self._syncs = syncs
+        options = "-D data -U postgres -E UTF8 --no-locale --no-sync -A password --pwfile password"
+        self._run("initdb", *options.split())
 
     def _run(self, program, *arguments):
         command = [self.programs / program, *arguments]
@@ -48,7 +37,7 @@ class Postgres:
         )
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self._syncs}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "-o", options, "start")
 
     def stop(self):
@@ -58,12 +47,18 @@ class Postgres:
         return f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
         import psycopg
 
-        name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(statement)
 
 
 @pytest.fixture(scope="session")
@@ -77,4 +72,5 @@ def postgres_server():
 
 @pytest.fixture
 def postgres_url(postgres_server):
-    return postgres_server.new_database()
+    yield (url := postgres_server.new_database())
+    postgres_server.drop_database(url)
