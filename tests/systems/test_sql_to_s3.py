@@ -1,7 +1,8 @@
 import gzip
 import io
 import json
-from datetime import date, datetime
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pandas as pd
@@ -9,8 +10,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from nbflow.model.errors import InputError
 from nbflow.operators.s3.sql_to_s3 import SqlToS3Operator
-from nbflow.operators.s3.writers import WRITERS
+from nbflow.operators.s3.writers import write
+from nbflow.operators.sql import sqlite_batches
 
 TEXTS = ["\ufeffñ😀", 'a,"b"\r\nc', "", "NULL", "\\.", "x" * 300, "y" * 70_000, None]
 
@@ -134,7 +137,7 @@ FRAME = pd.DataFrame(
 @pytest.mark.filterwarnings("ignore:.*epoch")
 def test_batches_give_the_file_that_pandas_writes_at_once(file_format, options):
     ours, theirs, table = io.BytesIO(), io.BytesIO(), pa.table(FRAME)
-    WRITERS[file_format](iter([table[:3], table[3:], table[:0]]), ours, options)
+    write(file_format, iter([table[:3], table[3:], table[:0]]), options, ours)
     getattr(FRAME, f"to_{file_format}")(theirs, **options)
     assert ours.getvalue() == theirs.getvalue()
 
@@ -154,3 +157,78 @@ def test_several_files(database_of, s3):
 @pytest.mark.parametrize("db", ["mariadb"], indirect=True)
 def test_a_late_result_after_the_rows_is_read_too(db):
     assert rows_of(db.get_batches("SELECT 1; DO SLEEP(0.05)")) == [(1,)]
+
+
+def test_a_postgres_numeric_loses_no_digit(database_of, s3):
+    db, wide = database_of("postgres"), Decimal("12345678901234567890.125")
+    db.run("CREATE TABLE t (small numeric, wide numeric, fixed numeric(30, 2))")
+    db.insert_rows("t", [(Decimal("1.5"), Decimal("-0.5"), "NaN"), (None, wide, 1), (2, "NaN", 2)])
+    expected = [(1.5, Decimal("-0.5"), None), (None, wide, 1), (2.0, None, 2)]
+    assert rows_of(db.get_batches("SELECT * FROM t")) == expected
+    assert rows_of(db.get_batches("SELECT avg(small) / 3 FROM t")) == [(1.75 / 3,)]
+    export(s3, "SELECT max(wide) FROM t WHERE fixed = 1", file_format="json")
+    assert json.loads(content(s3), parse_float=Decimal) == {"max": {"0": wide}}
+    assert rows_of(db.get_batches("DELETE FROM t WHERE fixed = 1 RETURNING *")) == [expected[1]]
+
+
+def test_postgres_columns_of_rarer_types_leave_the_others_theirs(database_of):
+    db = database_of("postgres")
+    db.run("CREATE TYPE mood AS ENUM ('ok')")
+    [table] = db.get_batches(
+        "SELECT 'ok'::mood AS a, NULL::int AS b, '1 day'::interval AS c, ARRAY['ñ'] AS d,"
+        " 'infinity'::date AS e, '-infinity'::timestamp AS f, 'infinity'::timestamptz AS g"
+    )
+    last = datetime.max.replace(tzinfo=UTC)
+    assert rows_of([table]) == [("ok", None, timedelta(1), ["ñ"], date.max, datetime.min, last)]
+    assert table["b"].type == pa.int64()
+
+
+@pytest.mark.parametrize("position", [2, 5000])
+@pytest.mark.parametrize(
+    ("usual", "odd", "expected"),
+    [
+        ("'a'", "0.123456789012", ("a", "0.123456789012")),
+        ("0.5", str(2**62 + 1), ("0.5", str(2**62 + 1))),
+        ("1", "0.5", (1, 0.5)),
+        ("NULL", "'a'", (None, "a")),
+        ("'a'", "x'ff'", (b"a", b"\xff")),
+    ],
+)
+def test_a_sqlite_column_of_mixed_types_keeps_each_value(
+    database_of, position, usual, odd, expected
+):
+    db = database_of("sqlite")
+    db.run(
+        "CREATE TABLE t AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c"
+        f" WHERE n < {position}) SELECT iif(n = {position}, {odd}, {usual}) AS a FROM c"
+    )
+    rows = rows_of(db.get_batches("SELECT * FROM t"))
+    assert (rows[0][0], rows[-1][0], len(rows)) == (*expected, position)
+
+
+def test_sqlite_is_read_in_bulk_unless_this_process_has_the_file_open(database_of):
+    db = database_of("sqlite")
+    db.run("CREATE TABLE t AS SELECT 1 AS n")
+    query = (db.path, db._address(mode="ro"), "SELECT n FROM t WHERE n > ?", [0])
+    assert rows_of(sqlite_batches.read_batches(*query)) == [(1,)]
+    with closing(db.get_conn()):
+        assert sqlite_batches.read_batches(*query) is None
+
+
+def test_groups_gather_their_rows_from_every_batch(database_of, s3):
+    database_of("postgres")
+    query = COUNTING["postgres"].format(", nullif(n % 3, 2) AS g")
+    export(s3, query, file_format="parquet", groupby_kwargs={"by": ["g"]})
+    for label, first in {"0": 3, "1": 1, "nan": 2}.items():
+        table = parquet.read_table(io.BytesIO(content(s3, f"out_{label}.parquet")))
+        assert table["n"].to_pylist() == list(range(first, 60001, 3))
+
+
+def test_rows_or_columns_that_would_overwrite_each_other_are_refused(database_of, s3):
+    database_of("sqlite")
+    query = "SELECT 'a_b' AS x, 'c' AS y UNION ALL SELECT 'a', 'b_c'"
+    with pytest.raises(InputError, match=r"both be written to out_a_b_c\.csv"):
+        export(s3, query, groupby_kwargs={"by": ["x", "y"]})
+    with pytest.raises(InputError, match="2 columns called 'id'"):
+        export(s3, "SELECT 1 AS id, 2 AS id", file_format="parquet")
+    assert s3.list_keys() == []

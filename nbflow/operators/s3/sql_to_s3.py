@@ -2,10 +2,10 @@
 
 import gzip
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, nullcontext
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -27,7 +27,7 @@ Part = tuple[Any, Callable[[IO[bytes]], Any]]  # A file's label, and what writes
 class SqlToS3Operator(S3Operator):
     """Streams the rows to a temporary file, and uploads it once the whole query has succeeded.
 
-    Options that need all the rows at once, such as `groupby_kwargs`, read them into memory.
+    Options that only a whole DataFrame can honour, such as `read_kwargs`, read it into memory.
     """
 
     template_fields = s3_fields("query", "parameters", "s3_bucket", "s3_key", "sql_conn_id")
@@ -60,7 +60,7 @@ class SqlToS3Operator(S3Operator):
         self.s3_bucket, self.s3_key, self.replace = s3_bucket, s3_key, replace
         self.file_format, self.df_type = file_format.strip().lower(), df_type
         self.df_kwargs = dict(df_kwargs or pd_kwargs or {})
-        self.read_kwargs = read_kwargs or read_pd_kwargs or {}
+        self.read_kwargs = dict(read_kwargs or read_pd_kwargs or {})
         self.max_rows_per_file, self.groupby_kwargs = max_rows_per_file, groupby_kwargs
         if self.file_format not in _FORMATS:
             raise InputError(f"file_format must be one of {', '.join(_FORMATS)}.")
@@ -80,6 +80,8 @@ class SqlToS3Operator(S3Operator):
         with TemporaryDirectory() as folder, closing(self._parts(database)) as parts:
             for label, write in parts:
                 key = self._key(label)
+                if key in files:
+                    raise InputError(f"Two groups of rows would both be written to {key}.")
                 if not self.replace:
                     s3.refuse_to_replace(key, self.s3_bucket)
                 files[key] = Path(folder, str(len(files)))
@@ -95,25 +97,43 @@ class SqlToS3Operator(S3Operator):
 
     def _key(self, label: Any) -> str:
         # Only the providers that came with Airflow 3 add a suffix to the key of a lone file.
-        if not label and self.rules.dialect != Dialect.AIRFLOW_3:
+        if not label and self.dialect_rules.dialect != Dialect.AIRFLOW_3:
             return self.s3_key
         stem = _SUFFIX.sub("", self.s3_key) + (f"_{label}" if label else "")
         return f"{stem}.{self.file_format}{'.gz' if self.gzip else ''}"
 
-    def _parts(self, database: DbApiHook) -> Any:
+    def _parts(self, database: DbApiHook) -> Generator[Part, None, None]:
         load_client("pyarrow")
-        from nbflow.operators.s3.writers import WRITERS, can_stream
+        from nbflow.operators.s3 import splitting, writers
 
-        needs_frame = self.groupby_kwargs or self.read_kwargs or self.df_type != "pandas"
-        if needs_frame or not can_stream(self.file_format, self.df_kwargs):
+        grouping = self.groupby_kwargs or {}
+        if (
+            self.df_type != "pandas"
+            or self.read_kwargs.keys() - {"dtype_backend"}  # That one only asks to keep the types.
+            or (grouping and not splitting.is_by_columns(grouping))
+            or not writers.can_stream(self.file_format, self.df_kwargs)
+        ):
             yield from self._frame_parts(database)
             return
-        write = partial(WRITERS[self.file_format], options=self.df_kwargs)  # type: ignore[call-arg]
-        with closing(database.get_batches(self.query, self.parameters)) as tables:  # type: ignore[type-var]
-            for number, pieces in groupby(_cut(tables, self.max_rows_per_file), lambda p: p[0]):
-                yield number, partial(write, (table for _, table in pieces))
+        with closing(database.get_batches(self.query, self.parameters)) as batches:
+            tables = map(self._checked, batches)
+            files = (
+                splitting.by_columns(tables, grouping)
+                if grouping
+                else splitting.by_size(tables, self.max_rows_per_file)
+            )
+            for label, pieces in files:
+                yield label, partial(writers.write, self.file_format, pieces, self.df_kwargs)
+
+    def _checked(self, table: Any) -> Any:
+        [(name, count)] = Counter(table.column_names).most_common(1)
+        if count > 1 and self.file_format != "csv":
+            raise InputError(f"The query gives {count} columns called {name!r}. Rename with AS.")
+        return table
 
     def _frame_parts(self, database: DbApiHook) -> Iterator[Part]:
+        from nbflow.operators.s3.splitting import label_of
+
         whole = database.get_df(
             self.query, self.parameters, df_type=self.df_type, **self.read_kwargs
         )
@@ -125,27 +145,9 @@ class SqlToS3Operator(S3Operator):
         else:
             # By default pandas would leave out the rows whose key is NULL.
             grouping = partial(whole.groupby, dropna=False) if is_pandas else whole.group_by
-            groups = ((_label(name), rows) for name, rows in grouping(**self.groupby_kwargs))
+            groups = ((label_of(name), rows) for name, rows in grouping(**self.groupby_kwargs))
         for label, rows in groups:
             if is_pandas and self.groupby_kwargs:
                 rows = rows.reset_index(drop=True)
             method = getattr(rows, f"{'to' if is_pandas else 'write'}_{self.file_format}")
             yield label, partial(method, **self.df_kwargs)
-
-
-def _label(group: Any) -> str:
-    return "_".join(map(str, group)) if isinstance(group, tuple) else str(group)
-
-
-def _cut(tables: Iterable[Any], rows_per_file: int) -> Iterator[tuple[int, Any]]:
-    """Pieces of the tables, each with the number of the file that it belongs in."""
-    written = 0
-    for count, table in enumerate(tables):
-        if not rows_per_file or not (count or len(table)):
-            yield 0, table
-            continue
-        while len(table):
-            number, filled = divmod(written, rows_per_file)
-            piece, table = table[: rows_per_file - filled], table[rows_per_file - filled :]
-            written += len(piece)
-            yield number, piece

@@ -91,7 +91,7 @@ def _json_text(column: Any) -> Any:
         text = pc.if_else(pc.is_inf(column), None, _float_text(column))
     else:
         text = column.cast(pa.string())
-    if kind in (pa.string(), pa.large_string()) or pa.types.is_decimal(kind):
+    if kind in (pa.string(), pa.large_string()):
         for mark in _present(text, _JSON_SPECIALS):
             text = pc.replace_substring(text, mark, json.dumps(mark)[1:-1].replace("/", "\\/"))
         text = _join('"', text, '"')

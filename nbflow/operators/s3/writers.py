@@ -3,20 +3,21 @@
 import io
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nbflow.operators.s3.table_text import csv_lines, is_plain, json_rows
 
 _STREAMED_ORIENTS = ("columns", "index", "records", "values")
 
 Options = dict[str, Any]
-Writer = Callable[[Iterator[Any], IO[bytes], Options], None]
 
 
 def can_stream(file_format: str, options: Options) -> bool:
@@ -28,32 +29,54 @@ def can_stream(file_format: str, options: Options) -> bool:
     return True
 
 
-def write_parquet(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
+def write(file_format: str, tables: Iterator[Any], options: Options, file: IO[bytes]) -> None:
+    writers = {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}
+    writers[file_format](tables, file, options)
+
+
+def _write_parquet(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
     from pyarrow import parquet
 
     settings = {name: value for name, value in options.items() if name not in ("index", "engine")}
     group_size = settings.pop("row_group_size", None)
     first = next(tables)
-    with parquet.ParquetWriter(file, first.schema, **settings) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table, group_size)
+    settings.setdefault("use_dictionary", _repetitive_columns(first))
+    with (
+        parquet.ParquetWriter(file, first.schema, **settings) as out,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        writing = pool.submit(out.write_table, first, group_size)
+        for table in tables:  # Each is read while the one before it is written.
+            writing.result()
+            writing = pool.submit(out.write_table, table, group_size)
+        writing.result()
 
 
-def write_csv(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
+def _repetitive_columns(table: Any) -> list[str]:
+    """A dictionary of values that hardly repeat doubles the time, and saves no space."""
+    return [
+        name
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if not (pa.types.is_nested(column.type) or pa.types.is_null(column.type))
+        and pc.count_distinct(column).as_py() < len(column) / 2
+    ]
+
+
+def _write_csv(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
     text = io.TextIOWrapper(file, options.get("encoding") or "utf-8", newline="")
     settings = {name: value for name, value in options.items() if name != "encoding"}
     first = next(tables)
-    _to_frame(first[:0], 0).to_csv(text, **settings)
+    to_frame(first[:0], 0).to_csv(text, **settings)
     text.flush()
     for start, table in _numbered(chain([first], tables)):
         if options.keys() <= {"index", "header", "sep"} and is_plain(table):
             file.write(csv_lines(table, start, options.get("index", True), options.get("sep", ",")))
         else:
-            _to_frame(table, start).to_csv(text, **settings | {"header": False})
+            to_frame(table, start).to_csv(text, **settings | {"header": False})
     text.detach()
 
 
-def write_json(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
+def _write_json(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
     options = {**options, "orient": options.get("orient") or "columns"}
     if options["orient"] == "columns":
         _write_json_columns(tables, file, options)
@@ -63,9 +86,6 @@ def write_json(tables: Iterator[Any], file: IO[bytes], options: Options) -> None
         file.write(b"{" if options["orient"] == "index" else b"[")
         file.writelines(_json_members(table, start, options) for start, table in _numbered(tables))
         file.write(b"}" if options["orient"] == "index" else b"]")
-
-
-WRITERS: dict[str, Writer] = {"csv": write_csv, "json": write_json, "parquet": write_parquet}
 
 
 def _write_json_columns(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
@@ -91,7 +111,7 @@ def _json_members(table: Any, start: int, options: Options) -> bytes:
         text = json_rows(table, start, orient, "\n" if as_lines else ",")
         members = text[:-1]
     else:
-        part, settings = _to_frame(table, start), {"double_precision": 15, **options}
+        part, settings = to_frame(table, start), {"double_precision": 15, **options}
         if orient == "columns":
             part, settings["orient"] = part.iloc[:, 0], "index"
         text = part.to_json(**settings).encode()
@@ -108,7 +128,7 @@ def _numbered(tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         start += len(table)
 
 
-def _to_frame(table: Any, start: int) -> Any:
+def to_frame(table: Any, start: int) -> Any:
     import pandas
 
     # Without these, one NULL would turn a column of whole numbers into floats.

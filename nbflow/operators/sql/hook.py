@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from itertools import islice
@@ -227,7 +227,7 @@ class DbApiHook(ClientHook):
     def _stream_results(self, conn: Any) -> None:
         """Makes the connection's cursors fetch rows as they are asked for, not all at once."""
 
-    def get_batches(self, sql: str, parameters: Any = None) -> Iterator[Any]:
+    def get_batches(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
         """The result in bounded memory: one or more Arrow tables with the same schema."""
         load_client("pyarrow")
         with self.transaction() as conn:

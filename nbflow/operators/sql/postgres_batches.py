@@ -1,24 +1,28 @@
 """A PostgreSQL result as Arrow tables. COPY's text goes straight to Arrow's parser."""
 
+import re
 import select
 from collections.abc import Iterator
 from typing import Any
 
 import psycopg
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from nbflow.operators.sql.batches import BATCH_BYTES, column_names, decimal_type, from_cursor
+from nbflow.operators.sql import batches
 
 _TYPES = {
     **dict.fromkeys(("int2", "int4", "int8", "oid"), pa.int64()),
     **dict.fromkeys(("float4", "float8"), pa.float64()),
-    **dict.fromkeys(("text", "varchar", "bpchar", "name", "uuid", "json", "jsonb"), pa.string()),
+    **dict.fromkeys(("bytea", "time", "interval"), None),
     "bool": pa.bool_(),
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
 }
+_DIVIDES = re.compile(r"/(?!\*)(?<!\*/)|\b(avg|stddev\w*|var\w+)\s*\(", re.IGNORECASE)
+_ENDS_OF_TIME = {"infinity": "9999-12-31 23:59:59.999999", "-infinity": "0001-01-01 00:00:00"}
 
 
 def read_batches(conn: Any, query: str) -> Iterator[Any]:
@@ -27,29 +31,47 @@ def read_batches(conn: Any, query: str) -> Iterator[Any]:
         with conn.transaction():
             cursor.execute(f"SELECT * FROM (\n{query}\n) AS result LIMIT 0")
     except (psycopg.errors.SyntaxError, psycopg.errors.FeatureNotSupported):
-        yield from from_cursor(conn.execute(query))  # Such as SHOW, or DELETE ... RETURNING.
-        return
-    names, types = column_names(cursor), [_arrow_type(column) for column in cursor.description]
-    if None in types:
-        with conn.cursor("nbflow_rows") as on_server:
-            yield from from_cursor(on_server.execute(query))
-        return
-    is_empty = True
+        return batches.from_cursor(conn.execute(query))  # Such as SHOW, or DELETE ... RETURNING.
+    divides = bool(_DIVIDES.search(query))
+    types = [
+        _arrow_type(column, is_rounded=divides and not cursor.pgresult.ftable(index))
+        for index, column in enumerate(cursor.description)
+    ]
+    tables = _read_tables(cursor, query, types)
+    return batches.settled(tables) if {None, batches.DIGITS} & set(types) else tables
+
+
+def _arrow_type(column: Any, is_rounded: bool) -> Any:
+    """None for a type that only psycopg can read. One that it doesn't know either is text."""
+    if (known := psycopg.postgres.types.get(column.type_code)) is None:
+        return pa.string()
+    if known.array_oid == column.type_code:
+        return None
+    if known.name != "numeric":
+        return _TYPES.get(known.name, pa.string())
+    if column.precision and 0 <= column.scale <= column.precision:
+        return batches.decimal_type(column.precision, column.scale)
+    return pa.float64() if is_rounded else batches.DIGITS
+
+
+def _read_tables(cursor: Any, query: str, types: list[Any]) -> Iterator[Any]:
+    conn, names = cursor.connection, batches.column_names(cursor)
+    readable, is_empty = [kind or pa.string() for kind in types], True
     for block in _copy_blocks(conn, f"COPY (\n{query}\n) TO STDOUT (FORMAT csv, ENCODING 'UTF8')"):
         is_empty = False
-        yield _parse(block, types).rename_columns(names)
+        columns = zip(_parse(block, readable), types, cursor.description, strict=True)
+        yield pa.table(
+            [each if kind else _load(conn, about.type_code, each) for each, kind, about in columns],
+            names=names,
+        )
     if is_empty:
-        yield pa.table([pa.array([], kind) for kind in types], names=names)
+        yield pa.table([pa.array([], kind) for kind in readable], names=names)
 
 
-def _arrow_type(column: Any) -> Any:
-    known = psycopg.postgres.types.get(column.type_code)
-    if known is None or known.oid != column.type_code:
-        return None
-    if known.name == "numeric":
-        # With no stated precision, as for a SUM, there is no fixed scale to keep.
-        return decimal_type(column.precision or 0, column.scale or 0)
-    return _TYPES.get(known.name)
+def _load(conn: Any, oid: int, texts: Any) -> Any:
+    load = psycopg.adapt.Transformer(conn).get_loader(oid, psycopg.pq.Format.TEXT).load
+    encoding = conn.info.encoding
+    return batches.to_array([text and load(text.encode(encoding)) for text in texts.to_pylist()])
 
 
 def _copy_blocks(conn: Any, statement: str) -> Iterator[bytearray]:
@@ -65,7 +87,7 @@ def _copy_blocks(conn: Any, statement: str) -> Iterator[bytearray]:
         elif size < 0:
             break
         else:
-            if len(block) >= BATCH_BYTES:
+            if len(block) >= batches.BATCH_BYTES:
                 yield block
                 block = bytearray()
             readable.poll()
@@ -81,7 +103,27 @@ def _check(result: Any) -> None:
         raise psycopg.errors.error_from_result(result)
 
 
-def _parse(block: bytearray, types: list[Any]) -> Any:
+def _parse(block: bytearray, types: list[Any]) -> list[Any]:
+    try:
+        return list(_read_csv(block, types).columns)
+    except pa.ArrowInvalid:
+        odd = [pa.types.is_temporal(kind) or pa.types.is_decimal(kind) for kind in types]
+        wider = [pa.string() if is_odd else kind for kind, is_odd in zip(types, odd, strict=True)]
+        columns = zip(_read_csv(block, wider).columns, types, odd, strict=True)
+        return [_finite(each, kind) if is_odd else each for each, kind, is_odd in columns]
+
+
+def _finite(texts: Any, kind: Any) -> Any:
+    """An infinite date becomes the first or the last that Python has, as in psycopg2."""
+    if pa.types.is_decimal(kind):
+        return batches.without_nan(texts).cast(kind)
+    for word, moment in _ENDS_OF_TIME.items():
+        end = moment[:10] if kind == pa.date32() else moment + "Z" * bool(kind.tz)
+        texts = pc.if_else(pc.equal(texts, word), end, texts)
+    return texts.cast(kind)
+
+
+def _read_csv(block: bytearray, types: list[Any]) -> Any:
     names = [str(index) for index in range(len(types))]
     # The parser would take a first value that starts with U+FEFF for a byte order mark.
     text = b"\xef\xbb\xbf" + block

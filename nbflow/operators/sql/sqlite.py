@@ -1,6 +1,7 @@
 """SQLite, through Python's own `sqlite3`."""
 
 import re
+from collections.abc import Generator
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
@@ -10,7 +11,7 @@ from uuid import UUID
 
 from nbflow.authoring import bridge
 from nbflow.model.errors import InputError
-from nbflow.operators.clients import CONNECT_TIMEOUT
+from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
 from nbflow.operators.sql.hook import DbApiHook
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
@@ -41,14 +42,24 @@ class SqliteHook(DbApiHook):
         name = re.sub("^/+", "/", name.removeprefix("file:"))
         return str(bridge.project().root / Path(name).expanduser())
 
+    def _address(self, **options: str) -> str:
+        return f"file:{quote(self.path)}?{urlencode(self.extras | options)}"
+
     def get_conn(self, **options: str) -> Any:
         import sqlite3
 
-        extras = self.extras
-        timeout = extras.number("timeout", CONNECT_TIMEOUT)
-        address = f"file:{quote(self.path)}?{urlencode(extras | options)}"
+        address, timeout = self._address(**options), self.extras.number("timeout", CONNECT_TIMEOUT)
         with self.naming(self.path):
             return sqlite3.connect(address, uri=True, timeout=timeout, check_same_thread=False)
+
+    def get_batches(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
+        load_client("pyarrow")
+        from nbflow.operators.sql.sqlite_batches import read_batches
+
+        statements, tables = self.split_sql_string(sql.lstrip("\ufeff")), None
+        if len(statements) == 1:
+            tables = read_batches(self.path, self._address(mode="ro"), statements[0], parameters)
+        yield from tables or super().get_batches(sql, parameters)
 
     def probe(self) -> None:
         conn = self.get_conn(mode="ro")  # Or testing a mistyped path would create it.

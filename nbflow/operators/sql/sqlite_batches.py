@@ -1,0 +1,58 @@
+"""A SQLite result as Arrow tables, through ADBC, which makes no Python object of each value.
+
+ADBC fixes a column's type by its first rows. Where that would change a value, or where it fails
+for any other reason, the caller reads the result through `sqlite3` instead.
+"""
+
+import os
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nbflow.operators.sql.batches import gathered, settled
+
+_ROWS_AT_ONCE = "4096"
+_SHORTENED_FLOAT = r"^-?\d\.\d{6}e[+-]\d+$"  # How it writes a float among a first batch's texts.
+
+
+def read_batches(path: str, address: str, query: str, parameters: Any) -> Iterator[Any] | None:
+    """`address` opens the file read-only, so the query can safely be run again."""
+    values = parameters.values() if isinstance(parameters, dict) else parameters or ()
+    if _is_open_here(path) or not all(type(each) in (str, int, float) for each in values):
+        return None
+    tables = settled(gathered(_read(address, query, parameters)))
+    try:
+        return chain([next(tables)], tables)  # The first comes only when all have been read.
+    except Exception:
+        return None
+
+
+def _is_open_here(path: str) -> bool:
+    """ADBC has its own SQLite, and two in one process would undo each other's file locks."""
+    return os.path.realpath(path) in (each.path for each in psutil.Process().open_files())
+
+
+def _read(address: str, query: str, parameters: Any) -> Iterator[Any]:
+    from adbc_driver_sqlite import dbapi
+
+    with dbapi.connect(address) as conn, conn.cursor() as cursor:
+        cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": _ROWS_AT_ONCE})
+        cursor.execute(query, parameters or None)
+        for count, batch in enumerate(cursor.fetch_record_batch()):
+            batch.validate(full=True)
+            if any(_may_be_changed(column, count == 0) for column in batch.columns):
+                raise ValueError("A column holds values of several types.")
+            if len(batch):
+                yield pa.table(batch)
+
+
+def _may_be_changed(column: Any, is_first: bool) -> bool:
+    if column.type == pa.float64():  # It may have been a whole number, with more digits.
+        return bool((pc.max(pc.abs(column)).as_py() or 0) >= 2**53)
+    if is_first and column.type in (pa.string(), pa.binary()):
+        return bool(pc.any(pc.match_substring_regex(column, _SHORTENED_FLOAT)).as_py())
+    return False
