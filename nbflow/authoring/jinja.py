@@ -96,7 +96,7 @@ def _mark(environment: _Watched, value: Any) -> Any:
         return value
     if suspect and value is not environment.authors:
         return given.mark_between(str(value), environment.constants)
-    return given.mark_within(str(value))
+    return given.mark_within(str(value), is_authors=value is environment.authors)
 
 
 def watch(environment: Any, given: TriggerValues, source: str) -> None:

@@ -58,7 +58,7 @@ _REMEDIES = {
 }
 
 
-def _refuse(value: str, place: str) -> NoReturn:
+def refuse(value: str, place: str) -> NoReturn:
     # The value itself isn't shown: cut short or escaped, a secret would get past the masking.
     raise UnsafeValue(
         f"A value given when the run was triggered ({len(value)} characters) could run as code "
@@ -115,7 +115,7 @@ def _check_command_name(value: str, word: str) -> None:
     """A value may pick a folder or a script within the author's path, but not the program."""
     within_path = "/" in word and _SHELL_WORD.fullmatch(value) and ".." not in value
     if value and not within_path:
-        _refuse(value, "a shell command")
+        refuse(value, "a shell command")
 
 
 def _check_inner_code(value: str, part: str, holes_before: int, command: list[str]) -> None:
@@ -132,7 +132,7 @@ def _check_inner_code(value: str, part: str, holes_before: int, command: list[st
     else:
         is_text = True
     if not is_text:
-        _refuse(value, "a shell command")
+        refuse(value, "a shell command")
 
 
 def _in_shell(
@@ -142,7 +142,7 @@ def _in_shell(
         command and _CODE_FLAG.fullmatch(command[-1]) and any(map(_INTERPRETER.fullmatch, command))
     )
     if is_program and value and not word.strip(f"'\"{_HOLE}"):
-        _refuse(value, "a shell command")
+        refuse(value, "a shell command")
     quote = part[0] if part[0] in "'\"" else ""
     # Unquoted, a space would end an assignment, and what follows would be a command.
     is_one_word = not quote and _ASSIGNMENT.match(word) and not command
@@ -153,14 +153,16 @@ def _in_shell(
     is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
     is_nested = quote == '"' and re.search(r"\$\(|\$\{[^}]*\0|[\\$]\0", part)
     if risky or is_program or is_embedded or is_nested or part[0] == "\\" or _HOLE in value:
-        _refuse(value, "a shell command")
+        refuse(value, "a shell command")
     if quote == '"':
         return re.sub(r'[\\"$`]', r"\\\g<0>", value)
     if not quote and "${" in word:
-        _refuse(value, "a shell command")
+        refuse(value, "a shell command")
     quoted = _SHELL_QUOTED if is_one_word else _SHELL_QUOTED_WORDS
     if not quote and value not in given and quoted.fullmatch(value):
         return value  # The author's own filter has quoted it.
+    if quote and value not in given and "'" not in re.sub(r"""'("'"|\\')'""", "", value):
+        return value  # The author's own code has quoted its quotes.
     inner = value.replace("'", "'\\''")
     return inner if quote else f"'{inner}'"
 
@@ -195,7 +197,7 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
             if is_text and not (unclear and "'" in value):
                 settled.append(value)
             elif token[0][0] != "'" or unclear or "\\" in value or _HOLE in value:
-                _refuse(value, "SQL")
+                refuse(value, "SQL")
             elif value not in given and "'" not in value.replace("''", ""):
                 settled.append(value)  # The author's own filter has doubled its quotes.
             else:
@@ -215,11 +217,11 @@ def for_backslash_sql(written: list[str], values: list[str], given: Container[st
             else:
                 is_text = bool(_SQL_WORDS.fullmatch(value))
             if _HOLE in value or "${" in value:  # Hive would fill in a variable.
-                _refuse(value, "SQL")
+                refuse(value, "SQL")
             elif is_text:
                 settled.append(value)
             elif token[0][0] not in "'\"" or f"\\{_HOLE}" in token[0]:
-                _refuse(value, "SQL")
+                refuse(value, "SQL")
             elif value not in given and re.fullmatch(r"""(?:[^'"\\;\n]|\\['"])*""", value):
                 settled.append(value)  # The author's own filter has escaped its quotes.
             else:

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from nbflow.authoring import quoting
 from nbflow.authoring.context import Context, Lookup
 from nbflow.authoring.templates import Language, render_value
+from nbflow.authoring.traces import Span, Traces, cut, folded
 from nbflow.model.records import RunRecord
 
 _MARK = re.compile("\ue000(\\d+)\ue001")
@@ -32,6 +35,7 @@ class TriggerValues:
         run = getattr(context.get("dag_run"), "record", None)
         self._texts: set[str] = set()
         self._marked: list[str] = []
+        self._remnants: set[int] = set()  # Marks that may hold some of the author's text too.
         self._context, self.has_run_id = context, False
         if not isinstance(run, RunRecord):  # A test may give a mock, or no run at all.
             return
@@ -60,24 +64,52 @@ class TriggerValues:
         self._marked.append(text)
         return f"\ue000{len(self._marked) - 1}\ue001"
 
-    def mark_within(self, text: str) -> str:
-        """Marks the given values that a task or a macro has copied into `text`."""
-        if text in self._texts:
+    def mark_within(self, text: str, is_authors: bool = False) -> str:
+        """Marks what a task or a macro has put into `text` of the given values, changed or not."""
+        if text in self._texts or (not is_authors and self._is_piece(text)):
             return self.mark(text)
-        copied = [each for each in self._texts if each in text and _is_telling(each)]
-        if not copied:
-            return text
-        # Copies that overlap make one mark, or one value could hide the start of another.
-        spans: list[list[int]] = []
-        for start, end in sorted(span for each in copied for span in _spans(each, text)):
-            if spans and start < spans[-1][1]:
-                spans[-1][1] = max(spans[-1][1], end)
-            else:
-                spans.append([start, end])
-        edges = pairwise([0, *(edge for span in spans for edge in span), len(text)])
-        pieces = [text[start:end] for start, end in edges]
+        pieces = cut(text, self._copies_in(text))
         pieces[1::2] = map(self.mark, pieces[1::2])
+        if not is_authors:
+            pieces[::2] = map(self._mark_remnants, pieces[::2])
         return "".join(pieces)
+
+    def _mark_remnants(self, text: str) -> str:
+        pieces = cut(text, self._traces_in(text))
+        first = len(self._marked)
+        pieces[1::2] = map(self.mark, pieces[1::2])
+        self._remnants.update(range(first, len(self._marked)))
+        return "".join(pieces)
+
+    @cached_property
+    def _telling(self) -> set[str]:
+        return {folded(each) for each in self._texts if _is_telling(each)}
+
+    @cached_property
+    def _traces(self) -> Traces:
+        return Traces(self._telling)
+
+    @cached_property
+    def _dag_source(self) -> str:
+        with suppress(OSError):
+            path = Path(getattr(self._context.get("dag"), "fileloc", ""))
+            return folded(path.read_text(errors="replace"))
+        return ""
+
+    def _is_piece(self, text: str) -> bool:
+        return _is_telling(text) and any(folded(text) in each for each in self._telling)
+
+    def _copies_in(self, text: str) -> Iterator[Span]:
+        lower = folded(text)
+        for each in self._telling:
+            start = -1
+            while (start := lower.find(each, start + 1)) >= 0:
+                if text[start : start + len(each)] in self._texts or each not in self._dag_source:
+                    yield start, start + len(each)
+
+    def _traces_in(self, text: str) -> list[Span]:
+        spans = self._traces.find(text)
+        return [span for span in spans if folded(text[slice(*span)]) not in self._dag_source]
 
     def mark_between(self, text: str, constants: Iterable[str]) -> str:
         """Leaves unmarked the quotes that the author put between values, as `join("','")` does."""
@@ -90,19 +122,21 @@ class TriggerValues:
         return self.mark(text)
 
     def are_copied_into(self, value: Any) -> bool:
-        telling = [each for each in self._texts if _is_telling(each)]
-        return any(each in text for text in _texts_in(value) for each in telling)
+        return any(any(self._copies_in(text)) or self._traces_in(text) for text in _texts_in(value))
 
     def settle(self, text: str, language: Language | None) -> str:
         if not self._marked:
             return text
         parts = _MARK.split(text)
-        written = parts[::2]
-        values = [self._unmarked(self._marked[int(number)]) for number in parts[1::2]]
-        if language and values:
+        written, numbers = parts[::2], list(map(int, parts[1::2]))
+        values = found = [self._unmarked(self._marked[number]) for number in numbers]
+        if language and found:
             is_other_sql = language == "sql" and _escapes_with_backslash(self._context)
             quoter = quoting.QUOTERS["backslash sql" if is_other_sql else language]
-            values = quoter(written, values, self._texts)
+            values = quoter(written, found, self._texts)
+            for number, before, after in zip(numbers, found, values, strict=True):
+                if number in self._remnants and before != after:  # Its true ends are unknown.
+                    quoting.refuse(before, "SQL" if language == "sql" else "a shell command")
         return "".join(part + value for part, value in zip(written, [*values, ""], strict=True))
 
     def _unmarked(self, text: str) -> str:
@@ -126,12 +160,6 @@ def _escapes_with_backslash(context: Context) -> bool:
     kinds = [getattr(Connection.find(str(each)), "conn_type", None) or "" for each in ids]
     # Every one of them, since a backslash protects nothing in standard SQL.
     return bool(kinds) and all(map(_BACKSLASH_SYSTEM.fullmatch, kinds))
-
-
-def _spans(part: str, text: str) -> Iterator[tuple[int, int]]:
-    start = -1
-    while (start := text.find(part, start + 1)) >= 0:
-        yield start, start + len(part)
 
 
 def _is_telling(text: str) -> bool:

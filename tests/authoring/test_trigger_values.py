@@ -1,8 +1,10 @@
 """Values given at trigger time stay text, as a real shell and a real database read them."""
 
 import ast
+import shlex
 import sqlite3
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -34,12 +36,13 @@ class WrittenForAirflow(Code):
     template_fields_renderers = {"command": "bash", "statement": "sql"}
 
 
-def prepared(value, run_id="manual", kind=Code, **fields):
-    macros = {"built": lambda: f"in/{value}"}
+def prepared(value, run_id="manual", kind=Code, change=str, **fields):
+    macros = {"built": lambda: f"in/{value}", "pulled": lambda: change(value)}
     with DAG(
         "d", params={"x": "default", "own": Param("a | tr a b")}, user_defined_macros=macros
     ) as dag:
         task = kind(task_id="t", **fields)
+    dag.fileloc = "d.py"  # What stands in this file would count as the author's own text.
     context = context_of(task, dag, value, run_id)
     task.render_template_fields(context)
     return task, context
@@ -248,3 +251,49 @@ def test_an_included_file_is_watched_too(project):
         task = Code(task_id="t", command="{% include 'part.sh' %}")
     task.render_template_fields(context_of(task, dag, "", "X; TOUCH PWNED"))
     assert bash(task.command) == "x; touch pwned"
+
+
+CHANGES = {
+    "capitals": lambda value: value.swapcase().replace("TOUCH PWNED", "touch pwned"),
+    "first of a list": lambda value: value.split(",")[0],
+    "rejoined": lambda value: " ".join(reversed(value.split(","))),
+    "spaced out": lambda value: value.replace(" ", "  "),
+    "sliced into a path": lambda value: f"in/{value[:-2]}",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
+def test_a_value_that_code_has_changed_never_runs(change, project):
+    for value in (f"{each},b" for each in HOSTILE):
+        for template in ("echo {{ pulled() }}", "echo '{{ pulled() }}'", 'echo "{{ pulled() }}"'):
+            with suppress(UnsafeValue):
+                bash(prepared(value, change=change, command=template)[0].command)
+            task, context = prepared(value)
+            with suppress(UnsafeValue):
+                built = template.replace("{{ pulled() }}", change(value))
+                bash(task.render_template(built, context, language="shell"))
+            assert not list(project.root.glob("pwned*")), (value, template)
+    for value in ("0 or 1=1,2", "0 union select 1,2", "0) or (1,2"):
+        with pytest.raises(UnsafeValue):
+            prepared(value, change=change, statement="SELECT 1 WHERE 5 IN ({{ pulled() }})")
+
+
+def test_a_changed_value_arrives_whole_where_it_can(project):
+    def first(value):
+        return value.split(",")[0].upper()
+
+    fields = {"command": "echo {{ pulled() }}", "statement": "SELECT '{{ pulled() }}'"}
+    task, context = prepared("O'Brien & Co,Smith", change=first, **fields)
+    assert (bash(task.command), task.statement) == ("O'BRIEN & CO", "SELECT 'O''BRIEN & CO'")
+    for language, built in {
+        "shell": "echo " + shlex.quote("O'BRIEN & CO") + " | cat",
+        "sql": "SELECT count(*) FROM t WHERE name IN ('O''BRIEN & CO', 'SMITH')",
+    }.items():
+        assert task.render_template(built, context, language=language) == built
+
+
+def test_the_authors_code_is_not_taken_for_a_value_that_resembles_it(project):
+    built = "SELECT count(*) FROM sales"
+    (project.root / "d.py").write_text(f"query = {built!r}")
+    task, context = prepared("The count (all rows) from sales, please")
+    assert task.render_template(built, context, language="sql") == built
