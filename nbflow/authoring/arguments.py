@@ -101,7 +101,7 @@ def filling_defaults(initializer: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(initializer)
     def initialize(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        defaults: Mapping[str, Any] = getattr(self, "_defaults", {})
+        defaults: Mapping[str, Any] = getattr(self, "_default_arguments", {})
         if defaults:
             for name in named_parameters(initialize)[len(args) :]:
                 if name in defaults:

@@ -136,7 +136,7 @@ class DecoratedTask(_Decorated):
     def _finish(self, task: BaseOperator) -> XComArg:
         suffix = "" if self.kind == "python" else f".{self.kind}"
         vars(task)["custom_operator_name"] = f"@task{suffix}"
-        if not task.documentation and self.function.__doc__:
+        if not task.first_doc() and self.function.__doc__:
             task.doc_md = inspect.cleandoc(self.function.__doc__)
         if self.is_setup:
             task.as_setup()

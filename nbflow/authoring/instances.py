@@ -156,7 +156,7 @@ class TaskInstance(RunQueries):
             0, task.dag_id, run_id, "", RunType.MANUAL, RunState.RUNNING, now, now, date, date, date
         )
         record = TaskRecord(0, task.task_id, map_index, try_number=1)
-        self._take(DagRun(run, task.rules, dag=dag), record, task)
+        self._take(DagRun(run, task.dialect_rules, dag=dag), record, task)
         self.xcoms.held = {}
 
     @classmethod
@@ -266,7 +266,7 @@ class TaskInstance(RunQueries):
         """Has these tasks skipped, once this one has succeeded."""
         self.skips.extend(task_ids)
 
-    def note(self, text: str) -> None:
+    def add_note(self, text: str) -> None:
         self.notes.append(text)
 
     def release_slots(self) -> None:

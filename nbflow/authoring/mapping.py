@@ -62,7 +62,7 @@ class MappedOperator(BaseOperator):
 
     strict = True
     calls_function = False  # The expanded arguments are an `@task` function's.
-    expansion: Expansion
+    expanded_over: Expansion
     unmapped_defaults: dict[str, Any]
 
     def __init__(
@@ -73,7 +73,7 @@ class MappedOperator(BaseOperator):
         /,
         **common: Any,
     ) -> None:
-        self.operator_class, self.expansion = operator_class, expansion
+        self.operator_class, self.expanded_over = operator_class, expansion
         self.partial_kwargs = {k: v for k, v in partial_kwargs.items() if k not in _PLACEMENT}
         self.template_fields = operator_class.template_fields
         self.template_ext = operator_class.template_ext
@@ -93,11 +93,11 @@ class MappedOperator(BaseOperator):
     def resolve_template_files(self) -> None:
         """Each index reads its own."""
 
-    def template_values(self) -> list[Any]:
-        return [self.partial_kwargs, self.expansion.value]
+    def template_field_values(self) -> list[Any]:
+        return [self.partial_kwargs, self.expanded_over.value]
 
     def unmap(self, context: Context) -> BaseOperator:
-        arguments, varying = dict(self.partial_kwargs), self.expansion.arguments(context)
+        arguments, varying = dict(self.partial_kwargs), self.expanded_over.arguments(context)
         if self.calls_function:
             fixed = arguments.get("op_kwargs", {})
             arguments["op_kwargs"] = fixed | varying

@@ -20,7 +20,7 @@ class Node(TaskLike):
     """The half of `BaseOperator` that knows its neighbours."""
 
     is_setup = is_teardown = on_failure_fail_dagrun = False
-    expansion: Expansion | None = None
+    expanded_over: Expansion | None = None
 
     def __init__(self, task_id: str, group: TaskGroup | None) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Node(TaskLike):
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
         self.edge_labels: dict[str, str] = {}  # By upstream task.
-        self.warnings: list[str] = []
+        self.load_warnings: list[str] = []
         self.defined_at = scope.user_line()
 
     def has_dag(self) -> bool:
@@ -59,7 +59,7 @@ class Node(TaskLike):
         return self.task_id
 
     @property
-    def rules(self) -> Rules:
+    def dialect_rules(self) -> Rules:
         return self.dag.rules if self.has_dag() else scope.current_rules()
 
     @property
@@ -68,7 +68,7 @@ class Node(TaskLike):
 
     @property
     def is_mapped(self) -> bool:
-        return bool(self.expansion or self.mapped_group)
+        return bool(self.expanded_over or self.mapped_group)
 
     @property
     def roots(self) -> list[BaseOperator]:

@@ -7,7 +7,7 @@ import logging
 from abc import ABCMeta
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from nbflow.authoring import scope
 from nbflow.authoring.arguments import (
@@ -52,7 +52,7 @@ class OperatorType(ABCMeta):
 
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         task: Any = object.__new__(cls)  # type: ignore[arg-type]
-        task._defaults = defaults_for(cls, kwargs)
+        task._default_arguments = defaults_for(cls, kwargs)
         if "default_args" not in accepted_arguments(cls) - accepted_arguments(BaseOperator):
             kwargs.pop("default_args", None)
         task.__init__(*args, **kwargs)
@@ -78,7 +78,10 @@ def _place(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGr
 
 
 class BaseOperator(Node, metaclass=OperatorType):
-    """One task. A subclass takes its own arguments, and does its work in `execute`."""
+    """One task. A subclass takes its own arguments, and does its work in `execute`.
+
+    Subclasses name their attributes freely, so those that Airflow lacks have unlikely names.
+    """
 
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()  # A field that ends in one of these names a template file.
@@ -89,12 +92,12 @@ class BaseOperator(Node, metaclass=OperatorType):
     template_fields_renderers: Mapping[str, str] = {}
     operator_extra_links: Sequence[Any] = ()
     ui_color, ui_fgcolor = "#fff", "#000"
-    is_empty = False  # It does nothing, so it needs no process unless it has callbacks.
+    inherits_from_empty_operator = False  # It needs no process, unless it has callbacks.
     opens_block = False  # It is a setup or teardown that a `with` block was opened on.
     start_from_trigger = False  # It begins by deferring, as `start_trigger_args` says.
     start_trigger_args: StartTriggerArgs | None = None
     _has_read_templates = False
-    doc = doc_md = doc_rst = doc_json = doc_yaml = ""
+    doc = doc_md = doc_rst = doc_json = doc_yaml = cast("str | None", None)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -172,7 +175,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         self.depends_on_past = depends_on_past or wait_for_downstream
         self.wait_for_downstream = wait_for_downstream
         self.trigger_rule = checked_trigger_rule(trigger_rule)
-        self.params = ParamsDict(getattr(self, "_defaults", {}).get("params"))
+        self.params = ParamsDict(getattr(self, "_default_arguments", {}).get("params"))
         self.params.update(params or {})
         self.priority_weight = checked_count("priority_weight", priority_weight, None)
         self.weight_rule = checked_choice("weight_rule", weight_rule, _WEIGHT_RULES)
@@ -200,7 +203,7 @@ class BaseOperator(Node, metaclass=OperatorType):
         name = f"{self.task_type} {task_id!r}"
         if others:
             refuse_unknown(name, others, arguments_of(type(self)))
-        given = getattr(self, "_defaults", {}) | others
+        given = getattr(self, "_default_arguments", {}) | others
         for key in given.keys() & UNSUPPORTED:
             if given[key] is not None and not UNSUPPORTED[key](given[key], depends_on_past):
                 raise TypeError(f"{name}: nbflow doesn't support {key}={given[key]!r}. Remove it.")
@@ -257,13 +260,13 @@ class BaseOperator(Node, metaclass=OperatorType):
             return event.end_task(context["ti"])
         return getattr(self, next_method)(context, **arguments)
 
-    def describe(self, spec: TaskSpec) -> TaskSpec:
+    def amend_spec(self, spec: TaskSpec) -> TaskSpec:
         """Override this to amend what the scheduler is told of the task."""
         return spec
 
-    def warn(self, text: str) -> None:
+    def warn_at_load(self, text: str) -> None:
         """Adds a warning to those that `nbflow check` shows."""
-        self.warnings.append(f"{self.task_id}: {text}")
+        self.load_warnings.append(f"{self.task_id}: {text}")
 
     @property
     def log(self) -> logging.Logger:
@@ -277,8 +280,7 @@ class BaseOperator(Node, metaclass=OperatorType):
     def operator_name(self) -> str:
         return getattr(self, "custom_operator_name", None) or self.task_type
 
-    @property
-    def documentation(self) -> str:
+    def first_doc(self) -> str:
         return next((str(text) for name in _DOCS if (text := getattr(self, name))), "")
 
     @property
@@ -298,12 +300,12 @@ class BaseOperator(Node, metaclass=OperatorType):
     ) -> Any:
         return context["ti"].xcom_pull(task_ids, dag_id, key, include_prior_dates)
 
-    def template_values(self) -> list[Any]:
+    def template_field_values(self) -> list[Any]:
         return [getattr(self, name, None) for name in self.template_fields]
 
     def set_xcomargs_dependencies(self) -> None:
         is_index = self.has_dag() and self.dag.is_scratch  # Its mapped task has the edges.
-        if not is_index and (sources := sources_in(self.template_values())):
+        if not is_index and (sources := sources_in(self.template_field_values())):
             self.set_upstream(sources)
 
     def get_template_env(self, dag: DAG | None = None) -> Environment:

@@ -91,7 +91,7 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         return None if moment == getattr(task.dag, name) else to_utc(moment)
 
     group, backoff = task.mapped_group, task.retry_exponential_backoff
-    expansion = task.expansion or (group and group.expansion)
+    expansion = task.expanded_over or (group and group.expansion)
     has_callback = any(getattr(task, f"on_{event}_callback") for event in _EVENTS)
     has_hook = task._pre_execute_hook or task._post_execute_hook
     mails = task.email and (task.email_on_failure or task.email_on_retry)
@@ -107,7 +107,7 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         retry_backoff=2 if backoff is True else float(backoff or 1),
         max_retry_delay=seconds("max_retry_delay"),
         timeout=seconds("execution_timeout"),
-        sla=seconds("sla") if task.rules.has_sla else None,
+        sla=seconds("sla") if task.dialect_rules.has_sla else None,
         pool=task.pool,
         pool_slots=task.pool_slots,
         priority_weight=task.priority_weight,
@@ -124,7 +124,9 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         setups=tuple(setups),
         width=expansion.width() if expansion else None,
         map_scope=group.group_id if group else None,
-        is_empty=bool(task.is_empty and not (has_callback or has_hook or task.outlets)),
+        is_empty=bool(
+            task.inherits_from_empty_operator and not (has_callback or has_hook or task.outlets)
+        ),
         has_failure_callback=bool(task.on_failure_callback or task.on_retry_callback or mails),
         outlets=tuple(
             each.uri
@@ -135,9 +137,9 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         resources=_plain(task.resources or {}),
         executor_config=_plain(task.executor_config),
         owner=str(task.owner),
-        doc=task.documentation,
+        doc=task.first_doc(),
     )
-    return task.describe(spec)
+    return task.amend_spec(spec)
 
 
 def _expanded_over(tasks: tuple[TaskSpec, ...]) -> list[str]:
@@ -208,7 +210,7 @@ def _document(dag: DAG) -> str:
 
 
 def _warnings(dag: DAG) -> list[str]:
-    found = [*dag.warnings, *(text for task in dag.tasks for text in task.warnings)]
+    found = [*dag.warnings, *(text for task in dag.tasks for text in task.load_warnings)]
     taken = arguments_of(BaseOperator).union(*map(arguments_of, dag.operator_classes))
     if unused := sorted(dag.default_args.keys() - taken):
         found.append(f"No task takes these default_args, so they do nothing: {', '.join(unused)}.")

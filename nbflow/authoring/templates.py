@@ -258,7 +258,9 @@ def precompile(dag: DAG, most: int = 50) -> None:
     """Done once before forking, so that each task's process only has to render."""
     from itertools import islice
 
-    found = ((task, text) for task in dag.tasks for text in _templates_in(task.template_values()))
+    found = (
+        (task, text) for task in dag.tasks for text in _templates_in(task.template_field_values())
+    )
     for task, text in islice(found, most):
         with suppress(Exception):  # The task will meet the same error, and report it.
             dag.templating.compile(text, dag.templating.environment(_is_native(task)))

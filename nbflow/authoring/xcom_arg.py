@@ -110,7 +110,7 @@ class PlainXComArg(XComArg):
         index = ti.map_index if beside else None if source.is_mapped else UNMAPPED
         values = ti.xcoms.values(source.task_id, self.key, index)
         if index is None:
-            return None if not values and source.rules.nothing_gathered_is_none else values
+            return None if not values and source.dialect_rules.nothing_gathered_is_none else values
         if values or self.key == RETURN_KEY or source.multiple_outputs:
             return values[0] if values else None
         raise XComNotFound(

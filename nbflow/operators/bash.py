@@ -50,7 +50,7 @@ class ShellOperator(BaseOperator):
         given = (self.env or {}).items()
         return kept | {name: "" if value is None else str(value) for name, value in given}
 
-    def run_command(self, context: Context) -> SubprocessResult:
+    def run_bash_command(self, context: Context) -> SubprocessResult:
         if not isinstance(self.bash_command, str):
             raise AirflowException(f"A Bash command must be text, not {self.bash_command!r}.")
         self.log.info("Running %s", self.bash_command)
@@ -91,7 +91,7 @@ class BashOperator(ShellOperator):
             self.do_xcom_push = xcom_push
 
     def execute(self, context: Context) -> Any:
-        code, last_line = self.run_command(context)
+        code, last_line = self.run_bash_command(context)
         ending = f"The command {describe_exit(code)}"
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"{ending}, which skips the task.")
@@ -126,7 +126,7 @@ class BashSensor(ShellOperator, StatelessSensor):
         self.retry_exit_code = retry_exit_code
 
     def poke(self, context: Context) -> bool:
-        code = self.run_command(context).exit_code
+        code = self.run_bash_command(context).exit_code
         if code and self.retry_exit_code not in (None, code):
             raise AirflowFailException(f"The command {describe_exit(code)}.")
         return code == 0

@@ -47,7 +47,7 @@ def skip_and_return(context: Context, task_ids: list[str], result: Any) -> Any:
     task = context["task"]
     task.log.info("Skipping %s", ", ".join(task_ids))
     context["ti"].skip(task_ids)
-    return result if task.rules.skipping_keeps_result else None
+    return result if task.dialect_rules.skipping_keeps_result else None
 
 
 def passed_over(branch: BaseOperator, choice: Choice) -> list[str]:

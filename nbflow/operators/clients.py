@@ -56,7 +56,9 @@ def known_secrets() -> Masker:
 
 def never_defers(task: Any, deferrable: bool) -> None:
     if deferrable:
-        task.warn("deferrable=True gives the same result here, but the task keeps its process.")
+        task.warn_at_load(
+            "deferrable=True gives the same result here, but the task keeps its process."
+        )
 
 
 class Extras(dict[str, Any]):

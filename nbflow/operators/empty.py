@@ -9,7 +9,7 @@ from nbflow.authoring.operator import BaseOperator
 class EmptyOperator(BaseOperator):
     """Does nothing, and succeeds without a process."""
 
-    is_empty = True
+    inherits_from_empty_operator = True
 
     def execute(self, context: Context) -> Any:
         return None

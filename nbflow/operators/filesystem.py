@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import AsyncIterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from nbflow.authoring import bridge
@@ -55,7 +56,7 @@ class FileSensor(StatelessSensor):
         self.fs_conn_id = fs_conn_id
         self.recursive = recursive
 
-    @property
+    @cached_property
     def path(self) -> str:
         return os.path.join(FSHook(self.fs_conn_id).get_path(), self.filepath)
 

@@ -46,7 +46,7 @@ class NotebookTask(BaseOperator):
         super().__init__(**arguments)
         self._planned, self._fields = planned, fields
 
-    def describe(self, spec: TaskSpec) -> TaskSpec:
+    def amend_spec(self, spec: TaskSpec) -> TaskSpec:
         group, planned = self.task_group, self._planned
         assert group
         return replace(

@@ -82,10 +82,10 @@ class TriggerDagRunOperator(BaseOperator):
         self.note = note
 
     def execute(self, context: Context) -> None:
-        run, ti = self._trigger(), context["ti"]
+        run, ti = self._start_run(), context["ti"]
         self.log.info("Triggered %s of %s. %s", run.run_id, run.dag_id, self.note or "")
         ti.xcom_push("trigger_run_id", run.run_id)
-        if self.rules.legacy_context and run.logical_date:
+        if self.dialect_rules.legacy_context and run.logical_date:
             ti.xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
         if not _is_set(self.wait_for_completion):
             return
@@ -105,7 +105,7 @@ class TriggerDagRunOperator(BaseOperator):
             if run.state in self.failed_states:
                 raise AirflowException(_ending(run))
 
-    def _trigger(self) -> RunRecord:
+    def _start_run(self) -> RunRecord:
         request = RunRequest(
             self.trigger_dag_id,
             str(self.trigger_run_id) if self.trigger_run_id else None,

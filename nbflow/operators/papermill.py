@@ -72,7 +72,7 @@ class PapermillOperator(BaseOperator):
             executed.save(secrets)
             self._copy(kept)
         for text in attempt.notes:
-            ti.note(text)
+            ti.add_note(text)
         _raise_for(ending, script.path.name)
         return str(self.output_nb or kept)
 

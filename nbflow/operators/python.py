@@ -81,7 +81,7 @@ class PythonOperator(FunctionOperator):
     def execute(self, context: Context) -> Any:
         result = self.call_function(context)
         shown = self.show_return_value_in_logs
-        if result is not None and (self.rules.logs_results if shown is None else shown):
+        if result is not None and (self.dialect_rules.logs_results if shown is None else shown):
             self.log.info("Returned %s", _brief(result))
         return result
 

@@ -129,7 +129,7 @@ class Attempt:
                 return execute(context=self._context)  # Written as `execute(self, **kwargs)`.
             return execute(self._context)
         except SystemExit as exit:
-            if exit.code or not self._task.rules.exit_zero_succeeds:
+            if exit.code or not self._task.dialect_rules.exit_zero_succeeds:
                 raise
             return None
         except raised.AirflowTaskTimeout:
