@@ -2,14 +2,14 @@
 
 import builtins
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from nbflow.client import sources
+from nbflow.client import alerts, sources
 from nbflow.client.reading import editing
 from nbflow.client.views import ScheduleView
 from nbflow.model import timetables
@@ -78,7 +78,7 @@ class Schedules:
         self._refuse_taken_id(spec)
         self._project.create()
         schedule_file.write_schedule_file(path, source, written, self._project)
-        catalog.refresh(self._database)
+        catalog.refresh(self._database, only=spec.file)
         with editing(self._database, signals.DAGS) as look:
             if unpause:
                 dags.set_paused(look.db, spec.dag_id, False, utcnow())
@@ -86,6 +86,12 @@ class Schedules:
         if not (record and record.paused):
             daemon.start(self._database)
         return self._view(path, source, schedule_file.read_schedule_file(path))
+
+    def missing_connections(
+        self, targets: Iterable[str]
+    ) -> builtins.list[alerts.MissingConnection]:
+        """Those that alerts to `targets` would go through, and that aren't defined."""
+        return alerts.missing_connections(self._database, targets)
 
     def remove(self, target: sources.Target) -> str:
         """Deletes the schedule file of a DAG id or a notebook, and returns its name. Runs stay."""
@@ -102,7 +108,7 @@ class Schedules:
             raise InputError(f"{target} has several schedules: {names}. Name one of them.")
         (self._project.root / found[0].file).unlink()
         if self._database.exists():
-            catalog.refresh(self._database)
+            catalog.refresh(self._database, only=found[0].file)
         return found[0].file
 
     def follow_rename(self, old: sources.Target, new: sources.Target) -> builtins.list[str]:
@@ -118,9 +124,10 @@ class Schedules:
 
     def _files(self) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
         """Each readable schedule file, with its notebook and its settings."""
-        for path in list_folder(self._project.dags, self._project.settings).files:
-            if schedule_file.is_schedule_file(path):
+        for name in list_folder(self._project.dags, self._project.settings).names:
+            if name.lower().endswith(schedule_file.SUFFIX):
                 with suppress(InputError):
+                    path = Path(name)
                     settings = schedule_file.read_schedule_file(path)
                     yield path, schedule_file.notebook_of(path, settings), settings
 

@@ -1,18 +1,19 @@
 """The operations that are more than one call of the client."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nbflow.client.graphs import graph_of
 from nbflow.client.logs import CHUNK_BYTES
-from nbflow.client.views import Graph, LogChunk, RunView, View
+from nbflow.client.views import DagSummary, Graph, LogChunk, RunView, View
 from nbflow.model.base import Json
-from nbflow.model.errors import LoadError
+from nbflow.model.errors import Conflict, LoadError
 from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import UNMAPPED
 from nbflow.model.schedule import Schedule
 from nbflow.model.spec import DagSpec
-from nbflow.model.states import RunState, TaskState
+from nbflow.model.states import TaskState
 from nbflow.model.timetables import describe, parse_ticks
 from nbflow.server.access import Forbidden
 from nbflow.server.site import Site
@@ -37,6 +38,10 @@ def outline(site: Site, notebook: Path, content: Json = None) -> Outline:
     loaded = plan_unsaved(content or read_notebook(notebook), notebook, site.project)
     spec = next(iter(loaded.dags), None)
     return Outline(spec, graph_of(spec) if spec else None, loaded.errors)
+
+
+def listed_dags(site: Site, search: str = "", size: int | None = None) -> list[DagSummary]:
+    return site.client.dags.list(search=search, limit=size)
 
 
 def latest_graph(site: Site, notebook: Path) -> Graph | None:
@@ -69,8 +74,14 @@ def follow_rename(site: Site, old: str, new: str) -> None:
 
 def latest_failures(site: Site) -> list[RunView]:
     """In the order that they ended; a resumed run may be far from the newest."""
-    failed = site.client.runs.list(states=[RunState.FAILED], limit=100)
-    return sorted(failed, key=lambda run: run.ended_at or run.queued_at)[-10:]
+    return site.client.runs.failed_lately(10)[::-1]
+
+
+def cancel_queued(site: Site, dag_id: str) -> None:
+    """The newest first, as those are the furthest from starting."""
+    for run in site.client.runs.list(dag_id, [RunState.QUEUED], limit=None):
+        with suppress(Conflict):  # It has run to its end meanwhile.
+            site.client.runs.cancel(dag_id, run.run_id)
 
 
 def executed_notebook(site: Site, **which: Any) -> str:

@@ -34,7 +34,7 @@ _TASK = f"{_RUN} task_id map_index?"
 _EXECUTED = f"{_RUN} task_id? map_index?"
 
 OPERATIONS = {
-    "dags.list": Operation(VIEWER),
+    "dags.list": Operation(VIEWER, "search? size?", composites.listed_dags),
     "dags.errors": Operation(VIEWER),
     "dags.assets": Operation(VIEWER),
     "dags.get": Operation(VIEWER, "dag_id"),
@@ -53,6 +53,7 @@ OPERATIONS = {
     "runs.trigger": Operation(USER, "dag_id params? conf? date?", starts_work=True),
     "runs.backfill": Operation(USER, "dag_id start end rerun? preview?", starts_work=True),
     "runs.cancel": Operation(USER, _RUN),
+    "runs.cancel_queued": Operation(USER, "dag_id", composites.cancel_queued),
     "runs.resume": Operation(USER, _RUN, starts_work=True),
     "runs.mark": Operation(USER, f"{_RUN} state"),
     "runs.delete": Operation(USER, _RUN),
@@ -75,6 +76,7 @@ OPERATIONS = {
     "schedules.save": Operation(
         ADMIN, "notebook schedule timezone dag_id? params? settings? unpause?"
     ),
+    "schedules.missing_connections": Operation(ADMIN, "targets"),
     "schedules.remove": Operation(ADMIN, "dag_id"),
     "schedules.follow_rename": Operation(ADMIN, "old new", composites.follow_rename),
     "scheduler.status": Operation(VIEWER),
@@ -101,8 +103,8 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("offset", "try_number", "position", "size"), _Count),
     **dict.fromkeys(("code", "downstream", "preview", "unpause"), bool),
     **dict.fromkeys(("conf", "params", "settings", "content"), dict[str, Json]),
+    **dict.fromkeys(("task_ids", "targets"), list[str]),
     "limit": Annotated[int, msgspec.Meta(ge=1, le=1000)],
-    "task_ids": list[str],
     "value": str | None,
     "connection": ConnectionRecord,
 }

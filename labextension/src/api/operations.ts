@@ -13,7 +13,7 @@ type Backfill = { start: string; end: string; rerun: string; preview?: boolean }
 type Executed = RunRef & { task_id?: string; map_index?: number };
 
 export interface Operations {
-  'dags.list': [Nothing, view.DagSummary[]];
+  'dags.list': [{ search: string; size: number }, view.DagSummary[]];
   'dags.errors': [Nothing, view.LoadError[]];
   'dags.assets': [Nothing, view.Asset[]];
   'dags.get': [DagRef, view.DagDetail];
@@ -32,6 +32,7 @@ export interface Operations {
   'runs.trigger': [DagRef & { params?: Texts; conf?: view.Json; date?: string }, view.Run];
   'runs.backfill': [DagRef & Backfill, view.BackfillStep[]];
   'runs.cancel': [RunRef, unknown];
+  'runs.cancel_queued': [DagRef, unknown];
   'runs.resume': [RunRef, unknown];
   'runs.mark': [RunRef & Verdict, unknown];
   'runs.delete': [RunRef, unknown];
@@ -63,6 +64,10 @@ export interface Operations {
       settings: Record<string, view.Json>;
     },
     view.Schedule
+  ];
+  'schedules.missing_connections': [
+    { targets: string[] },
+    { conn_id: string; conn_type: string }[]
   ];
   'schedules.remove': [DagRef, unknown];
   'schedules.follow_rename': [{ old: string; new: string }, unknown];
@@ -97,7 +102,7 @@ const TASKS: Topic[] = ['runs', 'progress'];
 
 /** What may change each result. */
 export const TOPICS: Partial<Record<Method, Topic[]>> = {
-  'dags.list': ['dags', 'processes', ...TASKS],
+  'dags.list': ['dags', 'processes', 'runs'],
   'dags.errors': ['dags'],
   'dags.assets': ['dags', 'assets'],
   'dags.get': ['dags', 'runs', 'processes'],
@@ -114,6 +119,7 @@ export const TOPICS: Partial<Record<Method, Topic[]>> = {
   'tasks.log': ['logs', ...TASKS],
   'tasks.xcoms': TASKS,
   'scheduler.status': ['processes', ...TASKS],
+  'schedules.missing_connections': ['secrets'],
   'variables.list': ['secrets'],
   'connections.list': ['secrets'],
   'pools.list': ['slots', ...TASKS]

@@ -83,6 +83,11 @@ export interface Group {
   mapped?: boolean;
 }
 
+export interface Alert {
+  to: string;
+  on?: string[];
+}
+
 export interface DagSpec {
   dag_id: string;
   tasks?: TaskSpec[];
@@ -92,7 +97,9 @@ export interface DagSpec {
   max_active_runs?: number;
   doc?: string;
   warnings?: string[];
-  options?: { kernel?: string };
+  alerts?: Alert[];
+  keep_days?: number;
+  options?: { kernel?: string; notebooks?: Record<string, { file: string; kernel: string }> };
 }
 
 export interface DagSummary {

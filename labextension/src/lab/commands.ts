@@ -2,12 +2,14 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { showErrorMessage } from '@jupyterlab/apputils';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { dagIcon, taskIcon } from './icons';
+import { holdsParameters } from './notebook/tags';
 import type { Workbench } from './workbench';
 
 export const Commands = {
   run: 'nbflow:run-notebook',
   schedule: 'nbflow:schedule-notebook',
   editTask: 'nbflow:edit-task',
+  parameters: 'nbflow:toggle-parameters',
   fromHeadings: 'nbflow:tasks-from-headings',
   showTasks: 'nbflow:show-tasks',
   open: 'nbflow:open',
@@ -60,6 +62,15 @@ export function addCommands(
       icon: args => (args.icon ? taskIcon : undefined)
     },
     (loaded, panel) => loaded.editTask(panel, panel.content.activeCellIndex)
+  );
+  forNotebook(
+    Commands.parameters,
+    {
+      label: 'Use Cell as Parameters',
+      caption: "Let a run or a schedule override this cell's variables",
+      isToggled: () => !!notebooks.activeCell && holdsParameters(notebooks.activeCell.model)
+    },
+    (loaded, panel) => loaded.toggleParameters(panel)
   );
   forNotebook(Commands.fromHeadings, { label: 'Make Tasks from Headings' }, (loaded, panel) =>
     loaded.tasksFromHeadings(panel)

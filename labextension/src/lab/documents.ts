@@ -63,7 +63,8 @@ export async function debugInNotebook(
 ): Promise<void> {
   const quoted = (word: string) =>
     /^[\w.:+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`).replace(/\s/g, ' ')}'`;
-  const magic = `%nbflow debug ${quoted(task.dag_id)} --run ${quoted(task.run_id)} --task ${quoted(task.task_id)}`;
+  const index = (task.map_index ?? -1) < 0 ? '' : ` --map-index ${task.map_index}`;
+  const magic = `%nbflow debug ${quoted(task.dag_id)} --run ${quoted(task.run_id)} --task ${quoted(task.task_id)}${index}`;
   const cell = {
     cell_type: 'code',
     id: 'debug',

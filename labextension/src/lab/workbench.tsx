@@ -17,11 +17,12 @@ import { DagList } from '../views/list/DagList';
 import { mount, unmount } from '../views/mount';
 import { Empty, Problem } from '../views/parts/Notices';
 import { ScheduleDialog } from '../views/schedule/ScheduleDialog';
+import { notebookOf } from '../views/task/origin';
 import { createNotebook, debugInNotebook, openAt, saveIfOpen } from './documents';
 import { announceFailures } from './failures';
 import { dagIcon } from './icons';
 import { showBadges } from './notebook/badges';
-import { makeTasksFromHeadings, TaskEditor } from './notebook/editing';
+import { makeTasksFromHeadings, TaskEditor, toggleParameters } from './notebook/editing';
 import { saveBeforeMagics } from './notebook/magics';
 import { LiveOutline } from './notebook/outline';
 import { showSavedStills } from './notebook/stills';
@@ -109,6 +110,11 @@ export class Workbench {
       showDialog(NO_HOST, onClose => (
         <TaskEditor outline={outline} cell={cell} onClose={onClose} />
       ));
+  }
+
+  toggleParameters(panel: NotebookPanel): void {
+    const cell = panel.content.activeCell?.model;
+    if (cell) toggleParameters(this.outlineOf(panel), cell);
   }
 
   tasksFromHeadings(panel: NotebookPanel): void {
@@ -233,8 +239,10 @@ export class Workbench {
       if (method === 'runs.resume' || method === 'runs.trigger' || method === 'tasks.clear') {
         // These run the file as it is now, so a fix that is only on the screen must reach it.
         const { dag_id } = args as { dag_id: string };
-        const { source_file } = (await project.transport.call('dags.get', { dag_id })).summary;
-        if (project.isInLab(source_file)) await saveIfOpen(documents, project.labPath(source_file));
+        const { summary, spec } = await project.transport.call('dags.get', { dag_id });
+        const notebooks = Object.values(spec.options?.notebooks ?? {}).map(each => each.file);
+        for (const file of [summary.source_file, ...notebooks])
+          if (project.isInLab(file)) await saveIfOpen(documents, project.labPath(file));
       }
       return project.transport.call(method, args);
     };
@@ -258,12 +266,12 @@ export class Workbench {
           ?.highlight(code, languages.findByName('python'), coloured)
           .then(() => into.replaceChildren(coloured));
       },
-      debug: ({ summary, spec }, task) => {
-        const isBeside = summary.kind === 'notebook' && project.isInLab(summary.source_file);
-        const folder = isBeside
-          ? outsideDags(PathExt.dirname(project.labPath(summary.source_file)))
+      debug: (dag, task) => {
+        const { file, kernel } = notebookOf(dag, task.task_id)!;
+        const folder = project.isInLab(file)
+          ? outsideDags(PathExt.dirname(project.labPath(file)))
           : project.folder;
-        return debugInNotebook(documents, folder, task, spec.options?.kernel);
+        return debugInNotebook(documents, folder, task, kernel);
       }
     };
   }

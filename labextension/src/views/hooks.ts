@@ -61,10 +61,12 @@ export interface Bound<T> {
   onChange(value: T): void;
 }
 
+export type Bind<T> = <K extends keyof T>(name: K) => Bound<T[K]>;
+
 /** A form's values, and the properties that bind a field to one of them. */
 export function useForm<T extends object>(initial: T | (() => T)) {
   const [values, setValues] = useState(initial);
-  const bind = <K extends keyof T>(name: K): Bound<T[K]> => ({
+  const bind: Bind<T> = name => ({
     value: values[name],
     onChange: value => setValues(old => ({ ...old, [name]: value }))
   });

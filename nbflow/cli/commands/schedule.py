@@ -4,7 +4,7 @@ import click
 
 from nbflow.cli import options
 from nbflow.cli.options import client, examples
-from nbflow.cli.output import print_json
+from nbflow.cli.output import note, print_json
 
 
 @click.command(
@@ -45,6 +45,11 @@ def schedule(
         print_json(saved)
     else:
         click.echo("\n".join(schedule_lines(saved)))
+    for missing in client().schedules.missing_connections(str(given.get("alert", "")).split(",")):
+        note(
+            f"Alerts can't be sent until you add their connection:\n  nbflow connections add "
+            f"{missing.conn_id} --conn-uri {missing.conn_type}://LOGIN:PASSWORD@HOST:PORT"
+        )
 
 
 @click.command(epilog=examples("nbflow unschedule sales"))

@@ -5,6 +5,7 @@ import { counted } from '../../views/format';
 import { Problem } from '../../views/parts/Notices';
 import { State } from '../../views/parts/State';
 import type { LiveOutline } from './outline';
+import { holdsParameters } from './tags';
 
 interface Actions {
   edit(index: number): void;
@@ -36,16 +37,14 @@ export function showBadges(outline: LiveOutline, actions: Actions): void {
       else delete cell.node.dataset.nbflowState;
       const starts = node && planned[node.cells[0]] === cell.model;
       const problem = error?.cell === index + 1 ? error.message : undefined;
-      if (!starts && !problem && !slots.has(cell)) return;
+      const isParameters = holdsParameters(cell.model);
+      const edit = () => actions.edit(panel.content.widgets.indexOf(cell));
+      if (!starts && !problem && !isParameters && !slots.has(cell)) return;
       render(
         <>
           {starts && (
             <div class="nbf-badge" role="group" aria-label={`Task ${node.task_id}`}>
-              <button
-                class="nbf-link"
-                title="Edit this task"
-                onClick={() => actions.edit(panel.content.widgets.indexOf(cell))}
-              >
+              <button class="nbf-link" title="Edit this task" onClick={edit}>
                 {node.task_id}
               </button>
               <span class="nbf-faint">{counted(node.cells.length, 'cell')}</span>
@@ -58,6 +57,17 @@ export function showBadges(outline: LiveOutline, actions: Actions): void {
                   <State state={node.state} />
                 </button>
               )}
+            </div>
+          )}
+          {isParameters && (
+            <div class="nbf-badge nbf-parameters">
+              <button
+                class="nbf-link"
+                title="A run or a schedule can override these"
+                onClick={edit}
+              >
+                parameters
+              </button>
             </div>
           )}
           <Problem text={problem} />

@@ -6,7 +6,14 @@ import { Dialog, type Closable } from '../../views/parts/Dialog';
 import { Checks, Choice, Input } from '../../views/parts/Fields';
 import { suggestedName, tasksByHeading } from './naming';
 import type { LiveOutline } from './outline';
-import { followRename, readTask, writeTask, type TaskMarks } from './tags';
+import {
+  followRename,
+  holdsParameters,
+  readTask,
+  writeParameters,
+  writeTask,
+  type TaskMarks
+} from './tags';
 
 const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,199}$/u;
 const ORDERS: [string, string][] = [
@@ -66,6 +73,10 @@ export function TaskEditor({
     write(null);
     onClose();
   };
+  const toggle = () => {
+    toggleParameters(outline, cell);
+    onClose();
+  };
   return (
     <Dialog
       title={old ? 'Edit task' : 'Make this cell a task'}
@@ -73,9 +84,17 @@ export function TaskEditor({
       onSubmit={save}
       onClose={onClose}
       otherButtons={() =>
-        old && (
+        old ? (
           <button type="button" title="Its cells stay" onClick={remove}>
             Remove task
+          </button>
+        ) : (
+          <button
+            type="button"
+            title="A run or a schedule can override the variables of the parameters cell"
+            onClick={toggle}
+          >
+            {holdsParameters(cell) ? 'Stop using as parameters' : 'Use as parameters'}
           </button>
         )
       }
@@ -111,6 +130,13 @@ export function TaskEditor({
       </div>
     </Dialog>
   );
+}
+
+/** A notebook has one parameters cell, so the tag moves from wherever it was. */
+export function toggleParameters(outline: LiveOutline, cell: ICellModel): void {
+  const chosen = holdsParameters(cell) ? null : cell;
+  const touched = new Set([cell, ...outline.cells.filter(holdsParameters)]);
+  change(outline, () => touched.forEach(each => writeParameters(each, each === chosen)));
 }
 
 export function makeTasksFromHeadings(outline: LiveOutline): void {

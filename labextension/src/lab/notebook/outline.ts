@@ -48,8 +48,11 @@ export class LiveOutline {
   /** Null if no cell is a task. */
   get graph(): Graph | null {
     const ran = new Map(this.latest?.nodes.map(node => [node.task_id, node]));
+    const isCode = (index: number) => this.planned[index]?.type === 'code';
     const nodes = this.plan?.nodes.map(node => ({
       ...node,
+      // The text below a task's last code introduces the next task.
+      cells: node.cells.slice(0, node.cells.findLastIndex(isCode) + 1 || 1),
       state: ran.get(node.task_id)?.state ?? null,
       reason: ran.get(node.task_id)?.reason ?? ''
     }));

@@ -17,9 +17,20 @@ export function tagsOf(cell: ICellModel): string[] {
   return [cell.getMetadata('tags') ?? []].flat().filter(tag => typeof tag === 'string');
 }
 
-export function setTags(cell: ICellModel, tags: string[]): void {
+function setTags(cell: ICellModel, tags: string[]): void {
   if (tags.length) cell.setMetadata('tags', tags);
   else cell.deleteMetadata('tags');
+}
+
+const PARAMETERS = /^\s*parameters\s*$/i;
+
+export function holdsParameters(cell: ICellModel): boolean {
+  return tagsOf(cell).some(tag => PARAMETERS.test(tag));
+}
+
+export function writeParameters(cell: ICellModel, holds: boolean): void {
+  const others = tagsOf(cell).filter(tag => !PARAMETERS.test(tag));
+  setTags(cell, holds ? [...others, 'parameters'] : others);
 }
 
 function taskLine(cell: ICellModel): RegExpExecArray | null {

@@ -1,11 +1,9 @@
 import { useState } from 'preact/hooks';
-import type { Connection } from '../../api/types';
-import { useAction, useForm, useQuery } from '../hooks';
+import { useAction, useQuery } from '../hooks';
 import { useHost } from '../host';
-import { Dialog } from '../parts/Dialog';
-import { Input, TextArea } from '../parts/Fields';
 import { Sign } from '../parts/State';
-import { Records, type Editing } from './Records';
+import { ConnectionEditor } from './ConnectionEditor';
+import { Records } from './Records';
 
 export function Connections() {
   const { transport } = useHost();
@@ -22,7 +20,7 @@ export function Connections() {
         each.login,
         <Tester key={JSON.stringify(each)} conn_id={each.conn_id} />
       ]}
-      editor={editing => <Editor {...editing} />}
+      editor={editing => <ConnectionEditor {...editing} />}
       remove={conn_id => transport.call('connections.delete', { conn_id })}
     />
   );
@@ -54,69 +52,5 @@ function Tester({ conn_id }: { conn_id: string }) {
         )}
       </span>
     </div>
-  );
-}
-
-function Editor({ record, checkName, onClose }: Editing<Connection>) {
-  const { transport } = useHost();
-  const types = useQuery('connections.types', {}).data;
-  const text = (name: keyof Connection) => String(record?.[name] ?? '');
-  const [form, bind] = useForm({
-    conn_id: text('conn_id'),
-    conn_type: text('conn_type'),
-    host: text('host'),
-    port: text('port'),
-    schema: text('schema'),
-    login: text('login'),
-    password: '',
-    extra: text('extra'),
-    description: text('description')
-  });
-  const save = async () => {
-    const orNull = (name: keyof typeof form) => form[name].trim() || null;
-    checkName(form.conn_id.trim());
-    await transport.call('connections.save', {
-      connection: {
-        conn_id: form.conn_id.trim(),
-        conn_type: form.conn_type.trim(),
-        host: orNull('host'),
-        port: form.port ? Number(form.port) : null,
-        schema: orNull('schema'),
-        login: orNull('login'),
-        password: form.password || null,
-        extra: orNull('extra'),
-        description: orNull('description')
-      }
-    });
-  };
-  return (
-    <Dialog
-      title={record ? `Edit ${record.conn_id}` : 'Add a connection'}
-      verb="Save"
-      onSubmit={save}
-      onClose={onClose}
-    >
-      <div class="nbf-columns">
-        <Input label="Id" required disabled={!!record} {...bind('conn_id')} />
-        <Input label="Type" required suggestions={types} {...bind('conn_type')} />
-        <Input label="Host" {...bind('host')} />
-        <Input label="Port" type="number" min={1} max={65535} {...bind('port')} />
-        <Input label="Login" {...bind('login')} />
-        <Input
-          label="Password"
-          type="password"
-          autoComplete="new-password"
-          placeholder={record?.has_password ? 'Unchanged' : ''}
-          {...bind('password')}
-        />
-        <Input label="Database or schema" {...bind('schema')} />
-        <Input label="Description" {...bind('description')} />
-      </div>
-      <TextArea
-        label="Extra, as JSON"
-        hint={record?.extra ? 'A secret shown as *** stays as it is.' : ''}
-        {...bind('extra')}
-      />
-    </Dialog>
   );
 }

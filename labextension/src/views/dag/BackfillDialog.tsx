@@ -1,4 +1,4 @@
-import type { BackfillStep, DagSummary } from '../../api/types';
+import type { BackfillStep, DagDetail } from '../../api/types';
 import { counted, moment, typingZone } from '../format';
 import { useForm, useQuery, useSettled } from '../hooks';
 import { useHost } from '../host';
@@ -16,7 +16,10 @@ const RERUNS: [string, string][] = [
 const ACTIONS = { create: 'New run', rerun: 'Runs again', keep: 'Kept' };
 const MOST_LISTED = 200;
 
-export function BackfillDialog({ dag, onClose }: Closable & { dag: DagSummary }) {
+export function BackfillDialog({
+  dag: { summary: dag, spec },
+  onClose
+}: Closable & { dag: DagDetail }) {
   const { transport } = useHost();
   const [form, bind] = useForm({ start: daysAgo(7), end: daysAgo(1), rerun: 'none' });
   const settled = useSettled(form);
@@ -47,6 +50,11 @@ export function BackfillDialog({ dag, onClose }: Closable & { dag: DagSummary })
         <Steps steps={preview.data} timezone={timezone} />
       ) : (
         <Pending query={preview} />
+      )}
+      {spec.alerts?.some(alert => alert.on?.includes('success')) && (
+        <p class="nbf-notice">
+          Each run that succeeds will send its alert, as a scheduled one does.
+        </p>
       )}
     </Dialog>
   );

@@ -186,7 +186,7 @@ function Header({ dag, onRun }: { dag: DagDetail; onRun(run: Run): void }) {
         {mayAct && !!dag.spec.schedule?.ticks && (
           <DialogButton
             label="Backfill…"
-            dialog={onClose => <BackfillDialog dag={summary} onClose={onClose} />}
+            dialog={onClose => <BackfillDialog dag={dag} onClose={onClose} />}
           />
         )}
         {mayAct && (

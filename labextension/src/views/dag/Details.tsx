@@ -1,5 +1,5 @@
-import type { DagDetail, Run, RunDates } from '../../api/types';
-import { asText, dated } from '../format';
+import type { Alert, DagDetail, Run, RunDates } from '../../api/types';
+import { asText, counted, dated } from '../format';
 import { useAction, useQuery } from '../hooks';
 import { useHost, useRole } from '../host';
 import { DeleteButton } from '../parts/DialogButton';
@@ -73,7 +73,9 @@ export function Details({
           ['Next runs', dates(dag.next_runs)],
           ['Missed runs', dates(dag.missed)],
           ['Catch-up', spec.schedule?.catchup ? 'On' : 'Off'],
-          ['Runs at once', spec.max_active_runs ?? 16]
+          ['Runs at once', spec.max_active_runs ?? 16],
+          ['Alerts', spec.alerts?.map(alertLine).join('\n')],
+          ['Runs are kept', spec.keep_days && `For ${counted(spec.keep_days, 'day')}`]
         ]}
       />
       <Facts
@@ -108,6 +110,11 @@ export function Details({
       </div>
     </div>
   );
+}
+
+/** Whoever knows a webhook's path can post to it. */
+function alertLine({ to, on = ['failure'] }: Alert): string {
+  return `${/^https?:/i.test(to) ? 'A webhook' : to}, on ${on.join(' or ')}`;
 }
 
 function RunActions({

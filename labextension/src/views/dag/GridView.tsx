@@ -26,7 +26,7 @@ interface Selection {
 type Row = Branch<Grid['rows'][number]> & { depth: number };
 
 export function GridView({ dag_id, ...selection }: Selection & { dag_id: string }) {
-  const [limit, setLimit] = useState(25);
+  const [limit, setLimit] = useState(50);
   const [offset, setOffset] = useState(0);
   const query = useQuery('dags.grid', { dag_id, limit, offset });
   const grid = query.data ?? query.previous;
@@ -128,13 +128,15 @@ function Cells({ grid, zone, run_id, task_id, onSelect }: Selection & { grid: Gr
               const state = row.group
                 ? mostPressing(row.tasks.map(task => task.states[index]))
                 : row.tasks[0].states[index];
+              const words = state ? stateName(state) : 'not in this run';
               return (
                 <i
                   key={run.id}
                   role="gridcell"
                   data-state={state}
                   aria-selected={index === column}
-                  title={state ? stateName(state) : 'not in this run'}
+                  aria-label={words}
+                  title={words}
                   onClick={() =>
                     row.group
                       ? toggle(row.id)

@@ -2,6 +2,8 @@ import type { Run } from '../../api/types';
 import { duration, runDate, secondsOf } from '../format';
 import { useAction, useNow, useQuery, type Bound } from '../hooks';
 import { useHost, useRole } from '../host';
+import { Dialog } from '../parts/Dialog';
+import { DialogButton } from '../parts/DialogButton';
 import { Select } from '../parts/Fields';
 import { ActionProblem } from '../parts/Notices';
 import { State } from '../parts/State';
@@ -19,12 +21,13 @@ export function RunBar({
   const mayAct = useRole('user');
   const now = useNow(isActive(run.state));
   const { dag_id, run_id } = run;
-  const recent = useQuery('runs.list', { dag_id, limit: 25 }).data ?? [];
+  const recent = useQuery('runs.list', { dag_id, limit: 50 }).data ?? [];
   const listed = recent.some(each => each.run_id === run_id) ? recent : [...recent, run];
   const options = listed.map((each): [string, string] => [
     each.run_id,
     `${runDate(each, zone)} · ${each.run_type.replace('_', ' ')} · ${each.state}`
   ]);
+  const queued = recent.filter(each => each.state === 'queued').length;
   const act = (method: 'runs.cancel' | 'runs.resume') => () =>
     action.run(() => transport.call(method, { dag_id, run_id }));
   return (
@@ -41,6 +44,25 @@ export function RunBar({
         <span class="nbf-grow nbf-clipped" title={run.reason}>
           {run.reason}
         </span>
+        {mayAct && queued > 1 && (
+          <DialogButton
+            label="End queued runs…"
+            dialog={onClose => (
+              <Dialog
+                danger
+                title={`End the queued runs of ${dag_id}?`}
+                verb="End them"
+                onSubmit={() => transport.call('runs.cancel_queued', { dag_id })}
+                onClose={onClose}
+              >
+                <p>
+                  They count as failed, so a backfill can rerun them. A run that has started goes
+                  on.
+                </p>
+              </Dialog>
+            )}
+          />
+        )}
         {mayAct && isActive(run.state) && (
           <button disabled={action.busy} onClick={act('runs.cancel')}>
             Cancel run

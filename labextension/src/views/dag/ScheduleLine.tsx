@@ -2,9 +2,7 @@ import type { DagSummary } from '../../api/types';
 import { browserZone, moment } from '../format';
 
 export function ScheduleLine({ dag }: { dag: DagSummary }) {
-  const status =
-    dag.next_run &&
-    (dag.paused ? 'paused' : `next ${moment(dag.next_run.run_after, dag.timezone)}`);
+  const status = statusOf(dag);
   return (
     <span class="nbf-faint" title={dag.reason}>
       {dag.schedule.replace(` (${browserZone()})`, '')}
@@ -12,4 +10,11 @@ export function ScheduleLine({ dag }: { dag: DagSummary }) {
       <span class="nbf-whole">{status}</span>
     </span>
   );
+}
+
+function statusOf({ paused, in_folder, next_run, timezone }: DagSummary): string {
+  if (paused) return in_folder ? 'paused' : '';
+  if (!next_run) return '';
+  const isOverdue = Date.now() - Date.parse(next_run.run_after) > 60_000;
+  return `${isOverdue ? 'due since' : 'next'} ${moment(next_run.run_after, timezone)}`;
 }

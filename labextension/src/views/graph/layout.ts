@@ -148,7 +148,9 @@ function ensure<V>(map: Map<string, V>, key: string, make: () => NoInfer<V>): V 
 }
 
 function sizeOf(item: Item, inside: Size | null): Size {
-  const width = Math.max(136, 52 + 7.4 * shortened(item.label, LONGEST_NAME).length);
+  const operator = item.group ? '' : item.tasks[0].operator;
+  const room = (text: string, letter: number) => 52 + letter * shortened(text, LONGEST_NAME).length;
+  const width = Math.max(136, room(item.label, 7.4), room(operator, 6));
   if (!inside) return { width, height: NODE_HEIGHT };
   return {
     width: Math.max(width, inside.width + 2 * PADDING),

@@ -11,26 +11,17 @@ import { ActionProblem, Empty, Pending } from '../parts/Notices';
 import { Sign } from '../parts/State';
 import { SchedulerBar } from './Scheduler';
 
-const PAGE = 100;
+const PAGE = 25;
 
 /** `current` is the DAG that is open beside the list. */
 export function DagList({ current }: { current?: string }) {
-  const query = useQuery('dags.list', {});
   const errors = useQuery('dags.errors', {}).data ?? [];
   const { openAdmin } = useHost();
   return (
     <div class="nbf-list">
       <SchedulerBar />
       {errors.length > 0 && <LoadErrors errors={errors} />}
-      {query.data ? (
-        query.data.length ? (
-          <Dags dags={query.data} current={current} />
-        ) : (
-          <Welcome />
-        )
-      ) : (
-        <Pending query={query} />
-      )}
+      <Dags current={current} />
       {openAdmin && (
         <footer class="nbf-bar nbf-foot">
           <button class="nbf-link" onClick={openAdmin}>
@@ -91,14 +82,13 @@ function LoadErrors({ errors }: { errors: LoadError[] }) {
   );
 }
 
-function Dags({ dags, current }: { dags: DagSummary[]; current?: string }) {
+function Dags({ current }: { current?: string }) {
   const [search, setSearch] = useState('');
   const [most, setMost] = useState(PAGE);
-  const words = search.toLowerCase().split(/\s+/);
-  const found = dags.filter(dag => {
-    const text = [dag.dag_id, dag.description, ...dag.tags, ...dag.owners].join(' ').toLowerCase();
-    return words.every(word => text.includes(word));
-  });
+  const query = useQuery('dags.list', { search, size: most + 1 });
+  const found = query.data ?? query.previous;
+  if (!found) return <Pending query={query} />;
+  if (query.data && !found.length && !search) return <Welcome />;
   return (
     <>
       <div class="nbf-bar">
@@ -110,7 +100,7 @@ function Dags({ dags, current }: { dags: DagSummary[]; current?: string }) {
         ))}
         {found.length > most && (
           <li>
-            <button onClick={() => setMost(most + PAGE)}>Show more of {found.length}</button>
+            <button onClick={() => setMost(most + PAGE)}>Show more</button>
           </li>
         )}
         {!found.length && (

@@ -27,6 +27,7 @@ export function Dialog(props: Props) {
   const close = () => element.current?.close();
   const submit = (event: Event) => {
     event.preventDefault();
+    event.stopPropagation(); // This dialog may lie inside another.
     void action.run(() => props.onSubmit().then(close));
   };
   return (

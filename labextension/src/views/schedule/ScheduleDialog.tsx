@@ -5,19 +5,15 @@ import { asText, browserZone, moment } from '../format';
 import { useForm, useQuery, useSettled } from '../hooks';
 import { useHost } from '../host';
 import { Dialog, type Closable } from '../parts/Dialog';
-import { Check, Checks, Choice, Input } from '../parts/Fields';
+import { Check, Choice, Input } from '../parts/Fields';
 import { Problem } from '../parts/Notices';
 import { ParamFields } from '../parts/ParamFields';
+import { AlertFields } from './AlertFields';
 import { DAILY, fromCron, toCron } from './cron';
 import { optionsOf, settingsOf } from './settings';
 import { TimingFields } from './TimingFields';
 
 const ZONES = ['UTC', ...Intl.supportedValuesOf('timeZone')];
-const EVENTS: [string, string][] = [
-  ['failure', 'On failure'],
-  ['success', 'On success, with the report'],
-  ['deadline', 'When late']
-];
 
 interface Props extends Closable {
   notebook: string;
@@ -131,7 +127,7 @@ function Form({
         </div>
         <NextRuns schedule={useSettled(schedule)} timezone={useSettled(timezone)} />
       </div>
-      {params.length > 0 && (
+      {params.length > 0 ? (
         <section>
           <h3>
             Parameters <small class="nbf-faint">{'{{ ds }}'} stands for each run's date</small>
@@ -143,6 +139,11 @@ function Form({
             {...bind('params')}
           />
         </section>
+      ) : (
+        <p class="nbf-faint">
+          To give each run its date or other values, right-click the cell that sets them and choose
+          Use Cell as Parameters.
+        </p>
       )}
       <h3>Alerts and history</h3>
       <div class="nbf-halves">
@@ -159,18 +160,7 @@ function Form({
           {...bind('keep_days')}
         />
       </div>
-      {options.alert.trim() && (
-        <Checks label="When to alert" options={EVENTS} {...bind('alert_on')} />
-      )}
-      {options.alert.trim() && options.alert_on.includes('deadline') && (
-        <Input
-          label="Late if not done within"
-          required
-          placeholder="30m"
-          hint="Of when it was due, such as 30m or 2h"
-          {...bind('deadline')}
-        />
-      )}
+      {options.alert.trim() && <AlertFields options={options} bind={bind} />}
       <Check label="Catch up on every missed run, not just the latest" {...bind('catchup')} />
       {options.catchup && (
         <Input

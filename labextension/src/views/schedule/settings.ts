@@ -11,6 +11,7 @@ export interface Options {
   start_date: string;
   alert: string;
   alert_on: string[];
+  report_code: boolean;
   deadline: string;
   keep_days: string;
   params: Overrides;
@@ -27,6 +28,7 @@ export function optionsOf(settings: Settings): Options {
     start_date: text('start_date').slice(0, 10),
     alert: addresses.join(', '),
     alert_on: namesIn(events.join().toLowerCase()),
+    report_code: !/^(false|no|off|0)$/i.test(text('report_code')),
     deadline: text('deadline'),
     keep_days: text('keep_days'),
     params: Object.fromEntries(
@@ -63,7 +65,7 @@ export function settingsOf(
   };
 }
 
-function namesIn(text: string): string[] {
+export function namesIn(text: string): string[] {
   return text
     .split(',')
     .map(each => each.trim())

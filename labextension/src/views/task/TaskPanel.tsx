@@ -11,6 +11,7 @@ import { Tabs } from '../parts/Tabs';
 import { ClearDialog } from './ClearDialog';
 import { Log } from './Log';
 import { useMapIndex, type ChosenIndex } from './mapIndex';
+import { originOf } from './origin';
 import { Terminal } from './Terminal';
 import { XComs } from './XComs';
 
@@ -75,13 +76,17 @@ function Outcome({
   task: Task;
   brief: boolean;
 }) {
-  const next = wake_at && state.startsWith('up_for') ? ` Next attempt: ${moment(wake_at)}.` : '';
+  const step = state === 'up_for_retry' ? 'attempt' : 'check';
   return (
     <>
       {reason && !(failure && state === 'failed' && reason.includes(failure.message)) && (
         <p class="nbf-reason">
           {reason}
-          {next}
+          {wake_at && state.startsWith('up_for') && (
+            <small class="nbf-faint">
+              Next {step}: {moment(wake_at)}
+            </small>
+          )}
         </p>
       )}
       {failure && state !== 'success' && (
@@ -115,7 +120,7 @@ function Actions({
   const { transport, debug, openFile } = useHost();
   const action = useAction();
   if (!useRole('user')) return null;
-  const cell = task.failure?.cell ?? (spec?.cells?.[0] ?? 0) + 1;
+  const origin = originOf(dag, task, spec);
   const mark = (state: 'success' | 'failed') =>
     task.state !== state && (
       <button
@@ -128,7 +133,7 @@ function Actions({
   return (
     <>
       <div class="nbf-bar">
-        {debug && spec?.notebook !== undefined && task.failure && task.map_index < 0 && (
+        {debug && origin?.cell && task.failure && (
           <button
             class="nbf-primary"
             disabled={action.busy}
@@ -137,8 +142,10 @@ function Actions({
             Debug in a notebook
           </button>
         )}
-        {openFile && dag.summary.kind === 'notebook' && (
-          <button onClick={() => openFile(dag.summary.source_file, { cell })}>Go to cell</button>
+        {openFile && origin && (
+          <button onClick={() => openFile(origin.file, origin)}>
+            Go to {origin.cell ? 'cell' : 'line'}
+          </button>
         )}
         <DialogButton
           label="Clear…"
