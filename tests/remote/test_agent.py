@@ -1,6 +1,8 @@
 import threading
 from contextlib import closing
 
+import redis
+
 from nbflow.store import tables
 from nbflow.worker.remote import agent
 from nbflow.worker.remote.runner import Runner
@@ -29,15 +31,13 @@ def test_a_worker_that_hangs_on_the_database_stops_its_task(live, broker_url, mo
         with live.database.read() as db:
             return db.scalar(tables.remote_jobs.select())
 
+    wait_for(lambda: redis.Redis.from_url(broker_url).llen("default"), "the message")
     with closing(Runner(live.project)) as runner:
-        serve = agent.Agent(runner, wait_for(session, "the job")).serve
+        serve = agent.Agent(runner, session()).serve
         threading.Thread(target=serve, daemon=True).start()
         pid = live.started("long")
-        connect, mended, allow_until = (
-            runner.database.autocommit,
-            threading.Event(),
-            runner.allow_until,
-        )
+        connect, allow_until = runner.database.autocommit, runner.allow_until
+        mended = threading.Event()
 
         def allow_and_hang(moment, reason):
             allow_until(moment - 13, reason)

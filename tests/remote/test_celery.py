@@ -2,9 +2,12 @@ import subprocess
 from contextlib import suppress
 
 import psutil
+import redis
 
+from nbflow.model.spec import TaskSpec
 from nbflow.store import remote_jobs, tables
-from nbflow.worker.remote.celery_app import TASK, make_app
+from nbflow.worker.remote import celery_app
+from nbflow.worker.remote.transport import Session
 from tests.support.commands import COMMAND, write
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
@@ -49,7 +52,8 @@ def test_a_task_outlives_its_driver_and_the_database_and_its_results_cross_machi
     with live.database.read() as db:
         session = db.scalar(tables.remote_jobs.select())
         assert not remote_jobs.hold(db, session, "another worker")
-    make_app(live.project).send_task(TASK, (session,), queue="east")  # A redelivery.
+    app = celery_app.make_app(live.project)
+    app.send_task(celery_app.TASK, (session,), queue="east")  # A redelivery.
     driver = live.driver_pid()
     psutil.Process(driver).kill()
     wait_for(lambda: live.driver_pid() != driver, "the next driver")
@@ -123,3 +127,18 @@ def test_an_idle_notebook_yields_the_only_worker(live, broker_url, monkeypatch):
         finally:
             worker.kill()
     assert live.steps() == ["first", "b", "kept"]
+
+
+def test_a_message_that_a_busy_broker_lost_is_sent_again(project, broker_url, monkeypatch):
+    monkeypatch.setenv("NBFLOW_BROKER_URL", broker_url)
+    monkeypatch.setattr(celery_app, "_RESEND_SECONDS", 0)
+    transport, broker = celery_app.CeleryTransport(project), redis.Redis.from_url(broker_url)
+    lost, taken, waiting = (Session(name, None, TaskSpec(name)) for name in "abc")
+    for each in (lost, taken, waiting):
+        transport.send(each)
+    transport.survey([lost, taken, waiting], [])
+    assert broker.llen("default") == 3
+
+    broker.rpop("default", 2)
+    transport.survey([lost, waiting], [taken])
+    assert broker.llen("default") == 2

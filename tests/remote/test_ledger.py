@@ -24,7 +24,7 @@ class Driver:
 
     def __init__(self, database, name):
         self.sent, self.finished, self.fault = [], [], None
-        self._sessions = Sessions(self)
+        self._sessions = Sessions(self, lambda: None)
         self._ledger = Ledger(database, name, self._sessions)
 
     def turn(self, *orders):

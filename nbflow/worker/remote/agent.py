@@ -12,6 +12,7 @@ from nbflow.model.errors import InputError, NbflowError, StoreError
 from nbflow.model.messages import Idle, JobKind, Outcome
 from nbflow.model.states import TaskState
 from nbflow.store import remote_jobs, signals
+from nbflow.store.database import Database
 from nbflow.store.remote_jobs import OpenJob
 from nbflow.system.project import Project
 from nbflow.worker.executor import Progress
@@ -25,6 +26,11 @@ _YIELD_SECONDS = 5  # How long a notebook with nothing to do keeps a worker that
 
 def check_worker_settings(project: Project) -> None:
     settings = project.settings
+    if not Database(project).exists():
+        raise InputError(
+            "A worker needs the scheduler's database. Set `database_url`, "
+            "or start it in the project's folder."
+        )
     if settings.storage_url and not (settings.database_url and settings.fernet_key):
         raise InputError(
             "With `storage_url`, a worker needs the scheduler's `database_url` and `fernet_key`."
@@ -50,10 +56,11 @@ class Agent:
         self._seen: set[str] = set()
         self._unrecorded: list[Progress] = []
         self._was_held = self._is_notebook = self._last_has_ended = self._is_over = False
+        self._exists = True
         self._busy_at = time.monotonic()
 
-    def serve(self) -> None:
-        """Returns at once if the session was claimed before."""
+    def serve(self) -> bool:
+        """Returns whether the session exists; at once, if it was claimed before."""
         try:
             while True:
                 try:
@@ -62,14 +69,12 @@ class Agent:
                     if not self._was_held and time.monotonic() - self._busy_at > _CLAIM_SECONDS:
                         raise
                 if self._is_over:
-                    return
+                    return self._exists
                 # Only a notebook gets further jobs, which mustn't wait for the next beat.
                 topic = signals.JOBS if self._is_notebook else None
                 self._unrecorded += self._runner.reports.take(_BEAT_SECONDS, topic)
         finally:
-            self._runner.rest()
-            if self._is_notebook:
-                self._runner.release()
+            self._runner.rest(keep_warm=not self._is_notebook)
 
     def _turn(self) -> None:
         self._record()
@@ -82,6 +87,9 @@ class Agent:
         with self._database.autocommit() as db:
             is_held = remote_jobs.hold(db, self._session, self._holder)
             jobs = remote_jobs.open_in(db, self._session) if is_held else []
+            self._exists = (
+                is_held or self._was_held or bool(remote_jobs.statuses(db, [self._session]))
+            )
         if is_held:
             self._was_held = True
             cut_off = f"Its worker couldn't reach the database for {_GIVE_UP_SECONDS} s"

@@ -1,11 +1,12 @@
 """Celery as a transport, and its worker."""
 
+import logging
 import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbflow.model.errors import InputError, NbflowError, StoreError
 from nbflow.system.project import Project
@@ -14,8 +15,14 @@ from nbflow.worker.remote.transport import Session, Survey
 if TYPE_CHECKING:
     from nbflow.worker.remote.runner import Runner
 
+log = logging.getLogger(__name__)
+
 TASK = "nbflow.serve"
 _RESEND_SECONDS = 10
+_UNKNOWN = (
+    "The task %s isn't in this worker's database. Unless its run has just ended, check "
+    "`database_url`, and that no other project uses this `broker_url`."
+)
 
 
 def make_app(project: Project) -> Any:
@@ -41,16 +48,23 @@ def make_app(project: Project) -> Any:
         broker_transport_options={
             "socket_timeout": 5,
             "socket_connect_timeout": 5,
-            "visibility_timeout": 60,
+            # The driver sends a lost message again, so Redis needn't keep or redeliver any.
+            "ack_emulation": False,
         },
     )
     return app
 
 
+class _Sent(NamedTuple):
+    queue: str
+    at: float
+
+
 class CeleryTransport:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._sent_at: dict[str, float] = {}
+        self._sent: dict[str, _Sent] = {}
+        self._reached: dict[str, float] = {}  # When each queue's latest taken message was sent.
         self._producer: Any = None
 
     @cached_property
@@ -67,22 +81,24 @@ class CeleryTransport:
                 routing_key=session.task.queue,
                 declare=[self._app.amqp.queues[session.task.queue]],
             )
-        self._sent_at[session.name] = time.monotonic()
+        self._sent[session.name] = _Sent(session.task.queue, time.monotonic())
 
     def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:
         """Only silence shows that a worker is gone, so it knows of no failures."""
-        now = time.monotonic()
-        self._sent_at = {each.name: self._sent_at.get(each.name, now) for each in unclaimed}
-        overdue = [each for each in unclaimed if now - self._sent_at[each.name] > _RESEND_SECONDS]
-        empty = set(filter(self._is_empty, {each.task.queue for each in overdue}))
-        for each in overdue:
-            if each.task.queue in empty:  # It went to a worker that died, or the broker lost it.
+        for name in self._sent.keys() - {each.name for each in unclaimed}:
+            self.finish(name)
+        now, is_empty = time.monotonic(), cache(self._is_empty)
+        for each in unclaimed:
+            queue, at = self._sent.setdefault(each.name, _Sent(each.task.queue, now))
+            # If its turn has passed, it went to a worker that died, or the broker lost it.
+            if now - at > _RESEND_SECONDS and (at < self._reached.get(queue, 0) or is_empty(queue)):
                 self.send(each)
         waits = "Waits for a Celery worker on the queue {!r}"
         return Survey({each.name: waits.format(each.task.queue) for each in unclaimed}, {})
 
     def finish(self, session: str) -> None:
-        self._sent_at.pop(session, None)
+        if sent := self._sent.pop(session, None):
+            self._reached[sent.queue] = max(sent.at, self._reached.get(sent.queue, 0))
 
     def _is_empty(self, queue: str) -> bool:
         with self._connected() as producer:
@@ -119,7 +135,8 @@ def _serve(session: str) -> None:
     from nbflow.worker.remote.agent import Agent
 
     try:
-        Agent(_runner(), session).serve()
+        if not Agent(_runner(), session).serve():
+            log.warning(_UNKNOWN, session)
     except StoreError as error:
         raise Reject(str(error), requeue=True) from None
 

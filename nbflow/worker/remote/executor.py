@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from contextlib import suppress
 
 from nbflow.model.errors import StoreError
@@ -10,10 +11,16 @@ from nbflow.model.spec import PinnedDag, TaskSpec
 from nbflow.store import signals
 from nbflow.worker.executor import Executor, Progress, Report
 from nbflow.worker.processes import Supervisor
+from nbflow.worker.remote.handshake import Handshake
 from nbflow.worker.remote.inbox import Inbox
 from nbflow.worker.remote.ledger import Ledger, Order, Release, Start, Stop
 from nbflow.worker.remote.sessions import CHECK_SECONDS, Sessions
 from nbflow.worker.remote.transport import Transport
+
+# A turn costs about as much for one outcome as for twenty, so while many jobs are out, outcomes
+# are left to gather. A chain, with none out, never waits.
+_REST_PER_JOB_SECONDS = 0.002
+_LONGEST_REST_SECONDS = 0.03
 
 
 class RemoteExecutor:
@@ -24,7 +31,7 @@ class RemoteExecutor:
     ) -> None:
         database = supervisor.services.database
         self._loop, self._local, self._report = supervisor.loop, local, report
-        self._sessions = Sessions(transport)
+        self._sessions = Sessions(transport, Handshake(supervisor.project).offer)
         self._ledger = Ledger(database, supervisor.id, self._sessions)
         self._inbox: Inbox[Order | None] = Inbox(database)
         self._batch: list[Order] = []
@@ -90,5 +97,8 @@ class RemoteExecutor:
             self._ledger.collect()
         except StoreError:
             self._sessions.excuse_silence()
-        self._loop.call_soon_threadsafe(self._deliver, *self._ledger.take_results())
+        reports, returned = self._ledger.take_results()
+        self._loop.call_soon_threadsafe(self._deliver, reports, returned)
         self._sessions.clean_up()
+        if reports:
+            time.sleep(min(self._ledger.jobs_out * _REST_PER_JOB_SECONDS, _LONGEST_REST_SECONDS))

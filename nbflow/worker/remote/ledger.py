@@ -65,6 +65,10 @@ class Ledger:
         self._returned: list[Start] = []
         self._checked_at = 0.0
 
+    @property
+    def jobs_out(self) -> int:
+        return len(self._out)
+
     def take_results(self) -> tuple[list[Progress], list[Start]]:
         """Reports, and the jobs that no worker is needed for."""
         results = self._reports, self._returned

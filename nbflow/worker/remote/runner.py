@@ -4,6 +4,7 @@ import itertools
 import shutil
 from asyncio import TimerHandle
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,8 +14,12 @@ from nbflow.store import remote_jobs, versions
 from nbflow.system.project import Project
 from nbflow.worker.executor import Progress
 from nbflow.worker.executors import local_executor
+from nbflow.worker.remote.handshake import Handshake
 from nbflow.worker.remote.inbox import Inbox
 from nbflow.worker.runtime import Runtime
+
+_WARM_RUNS = 4
+_WARM_SECONDS = 5
 
 
 class Runner:
@@ -30,29 +35,27 @@ class Runner:
             lambda: local_executor(self._runtime.servers, self._hear)
         )
         self._ids = itertools.count(1)
-        self._version = ""
+        self._handshake = Handshake(project)
+        self._pinned = lru_cache(_WARM_RUNS)(self._read_pinned)
         self._run: int | None = None
+        self._warm: dict[int, TimerHandle] = {}  # Runs with no job here, oldest first.
         self._running: set[int] = set()
         self._deadline: TimerHandle | None = None
 
     def start(self, job: Job) -> tuple[int, TaskSpec]:
         """Returns the id that its reports will have."""
         assert job.task
-        if self._version != job.run.version:
-            with self.database.read() as db:
-                self._dag = versions.pinned(db, job.run.version)
-            self._tasks = {task.task_id: task for task in self._dag.spec.tasks}
-            self._version = job.run.version
-        if job.run.id != self._run:
-            self.release()
+        self._handshake.verify()
+        dag, tasks = self._pinned(job.run.version)
+        if job.run.id != self._run and job.run.id not in self._warm:
             self._runtime.supervisor.services.refresh_secrets()
-            self._run = job.run.id
-        task, job = self._tasks[job.task.task_id], replace(job, id=next(self._ids))
+        self._run = job.run.id
+        task, job = tasks[job.task.task_id], replace(job, id=next(self._ids))
         if task.notebook is not None:
-            folder = (self._project.root / self._dag.spec.source_file).parent
+            folder = (self._project.root / dag.spec.source_file).parent
             with suppress(OSError):  # Its kernel starts there, though only a pinned copy came here.
                 folder.mkdir(parents=True, exist_ok=True)
-        self._soon(self._start, job, self._dag, task)
+        self._soon(self._start, job, dag, task)
         return job.id, task
 
     def stop(self, job: int, reason: str) -> None:
@@ -66,21 +69,10 @@ class Runner:
         """Stops its jobs, which are then reported as lost."""
         self._soon(self._give_up, reason)
 
-    def rest(self) -> None:
-        """Between sessions."""
+    def rest(self, keep_warm: bool) -> None:
+        """Between sessions. A warm run's next task finds its DAG file imported."""
         self.reports.stop_listening()
-        self._runtime.call(lambda: self._set_deadline(None, ""))
-        if self.gave_up:
-            self.release()
-        self.gave_up = None
-
-    def release(self) -> None:
-        """Ends the run's processes, and deletes this worker's copies of its files."""
-        run, self._run = self._run, None
-        if run is not None:
-            self._runtime.call(lambda: self._executor.release(run))
-            if self._project.scratch:
-                shutil.rmtree(self._project.run_folder(run), ignore_errors=True)
+        self._runtime.call(lambda: self._rest(keep_warm))
 
     def close(self) -> None:
         self._runtime.call(self._executor.close)
@@ -89,7 +81,35 @@ class Runner:
         if self._project.scratch:
             shutil.rmtree(self._project.scratch, ignore_errors=True)
 
+    def _read_pinned(self, version: str) -> tuple[PinnedDag, dict[str, TaskSpec]]:
+        with self.database.read() as db:
+            dag = versions.pinned(db, version)
+        return dag, {task.task_id: task for task in dag.spec.tasks}
+
+    def _rest(self, keep_warm: bool) -> None:
+        self._set_deadline(None, "")
+        run, self._run = self._run, None
+        if run is not None and keep_warm and not self.gave_up:
+            self._warm[run] = self._runtime.loop.call_later(_WARM_SECONDS, self._release, run)
+        elif run is not None:
+            self._release(run)
+        if len(self._warm) > _WARM_RUNS:
+            self._release(next(iter(self._warm)))
+        self.gave_up = None
+
+    def _release(self, run: int) -> None:
+        """Ends the run's processes, and deletes this worker's copies of its files."""
+        self._take_warm(run)
+        self._executor.release(run)
+        if self._project.scratch:
+            shutil.rmtree(self._project.run_folder(run), ignore_errors=True)
+
+    def _take_warm(self, run: int) -> None:
+        if timer := self._warm.pop(run, None):
+            timer.cancel()
+
     def _start(self, job: Job, dag: PinnedDag, task: TaskSpec) -> None:
+        self._take_warm(job.run.id)
         if self.gave_up:
             self._hear(replace(remote_jobs.lost(self.gave_up), job=job.id))
         else:

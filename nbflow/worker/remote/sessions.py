@@ -1,7 +1,7 @@
 """The sessions that a driver has out: getting them to workers, and noticing which have died."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -24,8 +24,8 @@ class _Watched:
 class Sessions:
     """It knows nothing of the database. Methods that return reasons name sessions to end."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, before_sending: Callable[[], None]) -> None:
+        self._transport, self._before_sending = transport, before_sending
         self._watched: dict[str, _Watched] = {}
         self._unsent: dict[str, Session] = {}
         self._finished: list[str] = []
@@ -49,10 +49,9 @@ class Sessions:
         self._unsent.pop(name, None)
 
     def drop_run(self, run: int) -> None:
-        for name in [
-            name for name, each in self._watched.items() if each.session.job.run.id == run
-        ]:
-            self.drop(name)
+        for name, each in list(self._watched.items()):
+            if each.session.job.run.id == run:
+                self.drop(name)
 
     def finish(self, name: str) -> None:
         self.drop(name)
@@ -74,6 +73,7 @@ class Sessions:
             if time.monotonic() < self._send_after:
                 break
             try:
+                self._before_sending()
                 self._transport.send(session)
                 del self._unsent[name]
             except InputError as error:
