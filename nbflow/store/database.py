@@ -130,8 +130,8 @@ _CHECK = "Check `database_url`, and that the database is up."
 _REMEDIES = {
     "too many clients": "Raise PostgreSQL's max_connections.",
     "locked": "Close the program that holds it open for writing.",
-    "full": "Free some disk space; nothing recorded is lost.",
-    "disk I/O": "Check that the disk has free space; nothing recorded is lost.",
+    "full": "Free some disk space, as with `nbflow db clean`; nothing recorded is lost.",
+    "disk I/O": "If the disk is full, make room, as with `nbflow db clean`; nothing recorded is lost.",
     "not a database": "Restore it from a backup.",
     "malformed": "Restore it from a backup.",
 }
@@ -143,7 +143,10 @@ def _parse(address: str | sa.URL) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         url = sa.URL.create("unknown")
     if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
+        # Messages show the URL, and hide a password only in its usual place.
+        (password, *_) = url.normalized_query.get("password", [None])
+        url = url.set(drivername="postgresql+psycopg", password=password)
+        return url.difference_update_query(["password"])
     if url.get_backend_name() != "sqlite":
         raise InputError(
             "`database_url` must be like postgresql://user:password@host/name or sqlite:///file."

@@ -30,6 +30,16 @@ def latest(project: Project, path: Path) -> Path:
     return path
 
 
+def upload_runs(project: Project) -> None:
+    """For a project that moves to many machines: the files of the runs that it has had."""
+    if project.settings.storage_url:
+        storage, top = storage_of(project), project.state / "runs"
+        stored = set(storage.files_in(top))
+        for path in top.rglob("*"):
+            if path.is_file() and path not in stored:
+                storage.upload(path)
+
+
 def discard(project: Project, folder: Path) -> None:
     if project.settings.storage_url:
         storage_of(project).remove(folder)

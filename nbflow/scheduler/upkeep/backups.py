@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from nbflow.model.errors import Conflict, InputError, NbflowError, StoreError
 from nbflow.scheduler.upkeep.checkpoints import forget_ledger
 from nbflow.scheduler.upkeep.usage import run_folders
-from nbflow.store import presence, processes, snapshots, tables
+from nbflow.store import presence, processes, snapshots, storage, tables
 from nbflow.store.database import Database
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
@@ -69,6 +69,7 @@ def copy_to(database: Database, url: str) -> dict[str, int]:
     with closing(Database(database.project, url)) as other:
         if other.url == database.url:
             raise InputError("That is the database that the project uses now.")
+        storage.upload_runs(database.project)
         with other.write() as target, _one_moment(database) as source:
             for table in (tables.runs, tables.dags, tables.variables, tables.connections):
                 if target.execute(table.select().limit(1)).first():
