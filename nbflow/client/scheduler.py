@@ -42,6 +42,7 @@ class Scheduler:
             pid=leader.pid if leader else None,
             host=leader.host.partition("/")[0] if leader else None,
             started_at=leader.started_at if leader else None,
+            beat_at=leader.beat_at if leader else None,
             log=found.log,
             running_runs=counts.get(RunState.RUNNING, 0),
             queued_runs=counts.get(RunState.QUEUED, 0),

@@ -281,6 +281,7 @@ class SchedulerStatus(View):
     pid: int | None
     host: str | None
     started_at: datetime | None
+    beat_at: datetime | None
     log: str
     running_runs: int
     queued_runs: int

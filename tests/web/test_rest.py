@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -110,27 +111,47 @@ def test_paging_order_and_errors(web):
     assert web.api("GET", "/dags", params={"limit": -1}).status_code == 400
 
 
-def test_schemathesis_finds_no_server_error(web, tmp_path):
+def test_marking_reaches_relatives_and_other_runs_only_when_asked(web):
+    def states(run):
+        found = web.api("GET", f"/dags/orders/dagRuns/{run}/taskInstances").json()
+        return [task["state"] for task in found["task_instances"]]
+
+    def mark(**options):
+        body = {"task_id": "extract", "dag_run_id": "2020", "new_state": "failed"} | options
+        found = web.api("POST", "/dags/orders/updateTaskInstancesState", json=body).json()
+        return [(task["dag_run_id"], task["task_id"]) for task in found["task_instances"]]
+
+    for year in ("2019", "2020"):
+        new = {"dag_run_id": year, "logical_date": f"{year}-01-01T00:00:00Z"}
+        web.api("POST", "/dags/orders/dagRuns", json=new)
+    wait_for(lambda: states("2019") == states("2020") == ["success", "success"])
+
+    assert mark(include_past=True) == [("2019", "extract"), ("2020", "extract")]
+    assert mark(include_downstream=True, dry_run=False) == [("2020", "extract"), ("2020", "load")]
+    assert (states("2019"), states("2020")) == (["success"] * 2, ["failed"] * 2)
+    tried = web.api("GET", "/dags/orders/dagRuns/2019/taskInstances/load/tries/1")
+    assert tried.json()["state"] == "success"
+
+
+@pytest.mark.parametrize(("pattern", "found"), [("O%RS", 1), ("r_e", 1), ("~", 1), ("*", 0)])
+def test_a_dag_id_pattern_is_read_as_in_sql(web, pattern, found):
+    query = {"dag_id_pattern": pattern, "order_by": "id"}
+    assert web.api("GET", "/dags", params=query).json()["total_entries"] == found
+
+
+# DELETE comes last, as it takes away what the other routes are tried on.
+@pytest.mark.parametrize("methods", ["--exclude-method=DELETE", "--include-method=DELETE"])
+def test_schemathesis_finds_no_server_error(web, tmp_path, methods):
+    """`FUZZ_EXAMPLES=300` makes it thorough."""
     known = {"dag_id": "orders", "dag_run_id": "fuzzed", "task_id": "extract"}
     web.api("POST", "/dags/orders/dagRuns", json={"dag_run_id": "fuzzed"})
     (tmp_path / "schemathesis.toml").write_text(
         "[parameters]\n" + "".join(f'"path.{k}" = "{v}"\n' for k, v in known.items())
     )
-    options = "--checks not_a_server_error --phases fuzzing --max-examples 8 --seed 1"
-    command = [
-        sys.executable,
-        "-m",
-        "schemathesis.cli",
-        "run",
-        f"{web.url}api/v1/openapi.json",
-        *options.split(),
-        "--exclude-method=DELETE",  # It would take away what the other routes are tried on.
-    ]
-    done = subprocess.run(
-        [*command, "-H", f"Authorization: Bearer {web.tokens['Admin']}"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{web.url}api/v1/openapi.json"]
+    command += ["--checks=not_a_server_error,response_schema_conformance", "--phases=fuzzing"]
+    command += [f"--max-examples={os.environ.get('FUZZ_EXAMPLES', 8)}", "--seed=1", methods]
+    command += ["-H", f"Authorization: Bearer {web.tokens['Admin']}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert "passed" in done.stdout

@@ -1,20 +1,17 @@
-"""Variables, connections, pools, import errors and health. No secret is ever sent back."""
+"""Variables, connections and pools. No secret is ever sent back."""
 
-import zlib
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 from nbflow.client import Client
-from nbflow.model.errors import Conflict, InputError, NotFound, StoreError
+from nbflow.model.errors import Conflict, InputError
 from nbflow.model.masking import MASK
 from nbflow.model.records import ConnectionRecord
 from nbflow.server.access import Role
-from nbflow.server.rest.routing import Count, Index, Page, route
-from nbflow.version import __version__
+from nbflow.server.rest.routing import Index, Page, named, route
 
-T = TypeVar("T")
 Optional = str | UnsetType | None
 
 
@@ -71,21 +68,12 @@ class Pool(Struct):
     open_slots: int  # -1 for no limit.
     description: str | None
     include_deferred: bool = False
+    queued_slots: int = 0  # A task that holds a slot counts as running.
+    deferred_slots: int = 0
 
 
 class PoolCollection(Struct):
     pools: list[Pool]
-    total_entries: int
-
-
-class LoadFault(Struct):
-    import_error_id: int
-    filename: str
-    stack_trace: str
-
-
-class LoadFaultCollection(Struct):
-    import_errors: list[LoadFault]
     total_entries: int
 
 
@@ -97,7 +85,7 @@ def list_variables(client: Client, query: Page) -> VariableCollection:
 
 @route("GET", "/variables/{variable_key}", Role.OP)
 def get_variable(client: Client, variable_key: str) -> Variable:
-    return _one("variable", variable_key, _variables(client))
+    return named("variable", variable_key, _variables(client))
 
 
 @route("POST", "/variables", Role.OP)
@@ -125,14 +113,13 @@ def delete_variable(client: Client, variable_key: str) -> None:
 @route("GET", "/connections", Role.OP)
 def list_connections(client: Client, query: Page) -> ConnectionCollection:
     found = [replace(each, extra=UNSET) for each in _connections(client).values()]
-    return ConnectionCollection(
-        query.of(found, "connection_id", "conn_type", "host", "port"), len(found)
-    )
+    page = query.of(found, "connection_id", "conn_type", "description", "host", "port")
+    return ConnectionCollection(page, len(found))
 
 
 @route("GET", "/connections/{connection_id}", Role.OP)
 def get_connection(client: Client, connection_id: str) -> Connection:
-    return _one("connection", connection_id, _connections(client))
+    return named("connection", connection_id, _connections(client))
 
 
 @route("POST", "/connections", Role.OP)
@@ -148,9 +135,8 @@ def change_connection(
     client: Client, connection_id: str, query: Mask, body: Connection
 ) -> Connection:
     _same("connection_id", body.connection_id, connection_id)
-    client.connections.save(
-        _record(replace(get_connection(client, connection_id), **query.changes(body)))
-    )
+    stored = get_connection(client, connection_id)
+    client.connections.save(_record(replace(stored, **query.changes(body))))
     return get_connection(client, connection_id)
 
 
@@ -167,7 +153,7 @@ def list_pools(client: Client, query: Page) -> PoolCollection:
 
 @route("GET", "/pools/{pool_name}", Role.VIEWER)
 def get_pool(client: Client, pool_name: str) -> Pool:
-    return _one("pool", pool_name, _pools(client))
+    return named("pool", pool_name, _pools(client))
 
 
 @route("POST", "/pools", Role.OP)
@@ -187,45 +173,6 @@ def change_pool(client: Client, pool_name: str, query: Mask, body: PoolChange) -
 @route("DELETE", "/pools/{pool_name}", Role.OP)
 def delete_pool(client: Client, pool_name: str) -> None:
     client.pools.delete(pool_name)
-
-
-@route("GET", "/importErrors", Role.VIEWER)
-def list_import_errors(client: Client, query: Page) -> LoadFaultCollection:
-    found = _faults(client)
-    return LoadFaultCollection(
-        query.of(list(found.values()), "filename", "import_error_id"), len(found)
-    )
-
-
-@route("GET", "/importErrors/{import_error_id}", Role.VIEWER)
-def get_import_error(client: Client, import_error_id: Count) -> LoadFault:
-    return _one("import error", str(import_error_id), _faults(client))
-
-
-@route("GET", "/health", None)
-def health(client: Client) -> dict[str, dict[str, str | None]]:
-    try:
-        database, running = True, client.scheduler.status().running
-    except StoreError:
-        database = running = False
-    parts = {
-        "metadatabase": database,
-        "scheduler": running,
-        "triggerer": running,
-        "dag_processor": running,
-    }
-    return {name: {"status": "healthy" if well else "unhealthy"} for name, well in parts.items()}
-
-
-@route("GET", "/version", None)
-def get_version(client: Client) -> dict[str, str]:
-    return {"version": __version__}
-
-
-def _one(kind: str, name: str, known: dict[str, T]) -> T:
-    if name not in known:
-        raise NotFound.among(kind, name, known)
-    return known[name]
 
 
 def _same(field: str, in_body: str | UnsetType, in_path: str) -> None:
@@ -256,23 +203,13 @@ def _record(connection: Connection) -> ConnectionRecord:
 
 def _pools(client: Client) -> dict[str, Pool]:
     return {
-        p.name: Pool(
-            p.name,
-            p.slots,
-            p.used,
-            p.used,
-            max(p.slots - p.used, 0) if p.slots >= 0 else -1,
-            p.description or None,
+        pool.name: Pool(
+            name=pool.name,
+            slots=pool.slots,
+            occupied_slots=pool.used,
+            running_slots=pool.used,
+            open_slots=max(pool.slots - pool.used, 0) if pool.slots >= 0 else -1,
+            description=pool.description or None,
         )
-        for p in client.pools.list()
+        for pool in client.pools.list()
     }
-
-
-def _faults(client: Client) -> dict[str, LoadFault]:
-    faults = (
-        LoadFault(
-            zlib.crc32(str(each).encode()) >> 1, str(client.project.root / each.file), each.message
-        )
-        for each in client.dags.errors()
-    )
-    return {str(each.import_error_id): each for each in faults}

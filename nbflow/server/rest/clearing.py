@@ -1,10 +1,12 @@
 """Clearing and marking tasks. As in Airflow, each of these is a dry run unless told otherwise."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
 from nbflow.client import Client
+from nbflow.client.reruns import downstream_of, upstream_of
 from nbflow.client.search import Filter
 from nbflow.client.views import RunView
 from nbflow.model.errors import InputError
@@ -31,22 +33,32 @@ class ClearRun(Struct):
     dry_run: bool = True
 
 
-class ClearTasks(Struct, forbid_unknown_fields=True):
+class Reach(Struct, forbid_unknown_fields=True, kw_only=True):
     dry_run: bool = True
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_future: bool = False
+    include_past: bool = False
+
+
+class ClearTasks(Reach):
     task_ids: list[str] | None = None
     dag_run_id: str | None = None
     start_date: Moment = None
     end_date: Moment = None
     only_failed: bool = True
     only_running: bool = False
-    include_upstream: bool = False
-    include_downstream: bool = False
-    include_future: bool = False
-    include_past: bool = False
     # A cleared run is always queued again, and a SubDAG is cleared by its operator's next attempt.
     reset_dag_runs: bool = True
     include_subdags: bool = False
     include_parentdag: bool = False
+
+
+class MarkTasks(Reach):
+    task_id: str
+    new_state: Literal["success", "failed"]
+    dag_run_id: str | None = None
+    execution_date: Moment = None
 
 
 class MarkTask(Struct):
@@ -72,14 +84,10 @@ def clear_task_instances(client: Client, dag_id: str, body: ClearTasks) -> TaskR
     client.dags.get(dag_id, upcoming=0)
     if body.dag_run_id and (body.start_date or body.end_date):
         raise InputError("Give dag_run_id, or start_date and end_date, but not both.")
-    low, high = read(body.start_date), read(body.end_date)
-    among = {"dag_id": [dag_id]}
     if body.dag_run_id:
-        named = client.runs.find(dag_id, body.dag_run_id)
-        low = high = named.logical_date or named.run_after
-        among["run_id"] = [] if body.include_past or body.include_future else [named.run_id]
-    between = {"dated": (None if body.include_past else low, None if body.include_future else high)}
-    runs = {run.run_id: run for run in client.search.runs(Filter(among, between, "dated"))[0]}
+        runs = _around(client, dag_id, body.dag_run_id, body)
+    else:
+        runs = _between(client, dag_id, read(body.start_date), read(body.end_date), body)
     cleared = client.tasks.clear_runs(
         dag_id,
         list(runs),
@@ -90,13 +98,8 @@ def clear_task_instances(client: Client, dag_id: str, body: ClearTasks) -> TaskR
         only_running=body.only_running,
         preview=body.dry_run,
     )
-    return TaskReferenceCollection(
-        [
-            _reference(run, task.task_id)
-            for run_id, run in runs.items()
-            for task in cleared.get(run_id, ())
-        ]
-    )
+    pairs = ((run, task) for run_id, run in runs.items() for task in cleared.get(run_id, ()))
+    return TaskReferenceCollection([_reference(run, task.task_id) for run, task in pairs])
 
 
 @route("PATCH", TASK, Role.USER)
@@ -113,6 +116,43 @@ def mark_task_instance(
     if not body.dry_run:
         client.tasks.mark(dag_id, dag_run_id, task_id, body.new_state, map_index)
     return _reference(client.runs.find(dag_id, dag_run_id), task_id)
+
+
+@route("POST", "/dags/{dag_id}/updateTaskInstancesState", Role.USER)
+def mark_task_instances(client: Client, dag_id: str, body: MarkTasks) -> TaskReferenceCollection:
+    run_id = body.dag_run_id or body.execution_date
+    if not run_id or (body.dag_run_id and body.execution_date):
+        raise InputError("Give either dag_run_id or execution_date.")
+    client.tasks.get(dag_id, run_id, body.task_id)
+    changed = []
+    for run in _around(client, dag_id, run_id, body).values():
+        spec, chosen = client.dags.pinned(dag_id, run.run_id).spec, {body.task_id}
+        chosen |= upstream_of(spec, [body.task_id]) if body.include_upstream else set()
+        chosen |= downstream_of(spec, [body.task_id]) if body.include_downstream else set()
+        tasks = client.runs.get(dag_id, run.run_id).tasks
+        differing = [t.task_id for t in tasks if t.task_id in chosen and t.state != body.new_state]
+        changed += [_reference(run, task_id) for task_id in differing]
+        if not body.dry_run:
+            # Last first, or a success would let those below it start before they are marked.
+            for task_id in dict.fromkeys(reversed(differing)):
+                client.tasks.mark(dag_id, run.run_id, task_id, body.new_state)
+    return TaskReferenceCollection(changed)
+
+
+def _around(client: Client, dag_id: str, run_id: str, reach: Reach) -> dict[str, RunView]:
+    run = client.runs.find(dag_id, run_id)
+    if not (reach.include_past or reach.include_future):
+        return {run.run_id: run}
+    date = run.logical_date or run.run_after
+    return _between(client, dag_id, date, date, reach)
+
+
+def _between(
+    client: Client, dag_id: str, low: datetime | None, high: datetime | None, reach: Reach
+) -> dict[str, RunView]:
+    dates = None if reach.include_past else low, None if reach.include_future else high
+    found, _ = client.search.runs(Filter({"dag_id": [dag_id]}, {"dated": dates}, "dated"))
+    return {run.run_id: run for run in found}
 
 
 def _reference(run: RunView, task_id: str) -> TaskReference:

@@ -1,5 +1,6 @@
 """DAGs, their tasks and their sources."""
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import Struct
@@ -7,12 +8,12 @@ from msgspec.structs import asdict
 
 from nbflow.client import Client
 from nbflow.client.views import DagSummary
-from nbflow.model.errors import NotFound
+from nbflow.model.errors import InputError
 from nbflow.model.schedule import Cron, Every, RunDates
 from nbflow.model.spec import DagSpec, TaskSpec
 from nbflow.server.access import Role
 from nbflow.server.rest.moments import Moment, shown
-from nbflow.server.rest.routing import EVERY, Count, Page, Text, route
+from nbflow.server.rest.routing import EVERY, Count, Page, Text, named, route
 
 
 class Dag(Struct):
@@ -96,28 +97,30 @@ class Source(Struct):
 
 @route("GET", "/dags", Role.VIEWER)
 def list_dags(client: Client, query: DagQuery) -> DagCollection:
-    pattern, tags = query.dag_id_pattern.replace(EVERY, "").strip("%").lower(), set(query.tags)
+    # As in SQL's LIKE, `%` is any text and `_` any character.
+    wildcards = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]", EVERY: ""}
+    pattern = f"*{query.dag_id_pattern.translate(str.maketrans(wildcards)).lower()}*"
+    tags = set(query.tags)
     found = [
         dag
-        for dag in client.dags.list(recent=0)
+        for dag in client.dags.records()
         if (dag.in_folder or not query.only_active)
         and query.paused in (None, dag.paused)
-        and pattern in dag.dag_id.lower()
-        and (not tags or tags & set(dag.tags))
+        and fnmatchcase(dag.dag_id.lower(), pattern)
+        and (not tags or tags & set(dag.outline.tags))
     ]
-    return DagCollection(
-        [get_dag(client, dag.dag_id) for dag in query.of(found, "dag_id")], len(found)
-    )
+    page = query.of(found, "dag_id")
+    pairs = zip(client.dags.summaries(page), page, strict=True)
+    return DagCollection([_dag(client, summary, dag.outline) for summary, dag in pairs], len(found))
 
 
 @route("PATCH", "/dags", Role.USER)
 def pause_or_unpause_dags(client: Client, query: DagQuery, body: DagChange) -> DagCollection:
     if not query.dag_id_pattern:
-        raise NotFound(f"Give a dag_id_pattern; {EVERY} is every DAG.")
+        raise InputError(f"Give a dag_id_pattern; {EVERY} is every DAG.")
     found = list_dags(client, query)
-    return DagCollection(
-        [pause_or_unpause(client, dag.dag_id, body) for dag in found.dags], found.total_entries
-    )
+    changed = [pause_or_unpause(client, dag.dag_id, body) for dag in found.dags]
+    return DagCollection(changed, found.total_entries)
 
 
 @route("GET", "/dags/{dag_id}", Role.VIEWER)
@@ -168,10 +171,7 @@ def list_tasks(client: Client, dag_id: str) -> TaskCollection:
 
 @route("GET", "/dags/{dag_id}/tasks/{task_id}", Role.VIEWER)
 def get_task(client: Client, dag_id: str, task_id: str) -> Task:
-    tasks = {task.task_id: task for task in list_tasks(client, dag_id).tasks}
-    if task_id not in tasks:
-        raise NotFound.among("task", task_id, tasks)
-    return tasks[task_id]
+    return named("task", task_id, {task.task_id: task for task in list_tasks(client, dag_id).tasks})
 
 
 @route("GET", "/dagSources/{file_token}", Role.VIEWER)

@@ -13,6 +13,10 @@ def shown(moment: datetime | None) -> Moment:
     return moment.isoformat() if moment else None
 
 
+def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
+    return (end - start).total_seconds() if start and end else None
+
+
 def read(text: Moment) -> datetime | None:
     return parse_moment(text) if text else None
 

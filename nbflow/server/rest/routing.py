@@ -2,9 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 from urllib.parse import unquote
@@ -34,7 +35,9 @@ class Problem(Struct):
 
 
 class WrongMethod(NbflowError):
-    pass
+    def __init__(self, allowed: Sequence[str]) -> None:
+        super().__init__(f"Use {' or '.join(allowed)}.")
+        self.allowed = allowed
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,10 @@ class Page(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def order(self, allowed: Sequence[str]) -> tuple[str, bool]:
         """The name to order by, by default the first allowed, and whether in reverse."""
-        name = self.order_by.removeprefix("-") or allowed[0]
-        if name not in allowed:
+        name = self.order_by.removeprefix("-")
+        if name in ("", "id"):  # What has no number goes by its name.
+            name = allowed[0]
+        elif name not in allowed:
             raise InputError(f"order_by must be one of: {', '.join(allowed)}.")
         return name, self.order_by.startswith("-")
 
@@ -99,10 +104,7 @@ class Route:
         return re.compile(re.sub(r"{(\w+)}", part, self.path) + "/?")
 
     def call(self, client: Client, request: Request) -> Any:
-        texts = [
-            *request.path.values(),
-            *(each for values in request.query.values() for each in values),
-        ]
+        texts = chain(request.path.values(), *request.query.values())
         if any("\0" in text for text in texts) or b"\\u0000" in request.body:
             raise InputError("A request can't hold a NUL character.")
         try:
@@ -122,9 +124,8 @@ class Route:
 
     @property
     def summary(self) -> str:
-        return (
-            inspect.getdoc(self.function) or self.function.__name__.replace("_", " ").capitalize()
-        )
+        in_words = self.function.__name__.replace("_", " ").capitalize()
+        return inspect.getdoc(self.function) or in_words
 
 
 ROUTES: list[Route] = []
@@ -139,17 +140,20 @@ def route(method: str, path: str, role: Role | None) -> Callable[[F], F]:
 
 
 def find(method: str, path: str) -> tuple[Route, dict[str, str]]:
-    matches = [
-        (each, found)
-        for each in ROUTES
-        if (found := each.pattern.fullmatch(path.replace("%7E", EVERY)))
-    ]
+    path = re.sub("%7[Ee]", EVERY, path)
+    matches = [(each, found) for each in ROUTES if (found := each.pattern.fullmatch(path))]
     for each, found in sorted(matches, key=lambda match: len(match[0].names)):
         if each.method == method:
             return each, {name: unquote(text) for name, text in found.groupdict().items()}
     if matches:
-        raise WrongMethod(f"Use {' or '.join(sorted({each.method for each, _ in matches}))}.")
+        raise WrongMethod(sorted({each.method for each, _ in matches}))
     raise NotFound(f"There is no such route. {PREFIX}/openapi.json lists them.")
+
+
+def named(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise NotFound.among(kind, name, known)
+    return known[name]
 
 
 def _query(given: dict[str, list[str]], shape: type[Struct]) -> Struct:

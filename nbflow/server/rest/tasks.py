@@ -13,8 +13,8 @@ from nbflow.model.records import UNMAPPED
 from nbflow.model.spec import TaskSpec
 from nbflow.model.states import TaskState
 from nbflow.server.access import Role
-from nbflow.server.rest.moments import Moment, shown
-from nbflow.server.rest.routing import EVERY, Count, Index, Page, Text, route
+from nbflow.server.rest.moments import Moment, seconds_between, shown
+from nbflow.server.rest.routing import EVERY, Count, Index, Page, Text, named, route
 from nbflow.server.rest.runs import RUN, BatchPage, DatedPage, date_of, known_dag
 
 TASK = RUN + "/taskInstances/{task_id}"
@@ -24,6 +24,10 @@ _ORDERS = {
     "state": "state",
     "start_date": "started_at",
     "end_date": "ended_at",
+    "execution_date": "dated",
+    "logical_date": "dated",
+    "task_id": "task_id",
+    "try_number": "try_number",
 }
 _LOG_BYTES = 16 * MEGABYTE
 
@@ -141,10 +145,8 @@ def list_task_instances_of_several_runs(client: Client, body: TaskBatch) -> Task
 def get_task_instance(
     client: Client, dag_id: str, dag_run_id: str, task_id: str, map_index: Index = UNMAPPED
 ) -> TaskInstance:
-    run, task = (
-        client.runs.find(dag_id, dag_run_id),
-        client.tasks.get(dag_id, dag_run_id, task_id, map_index),
-    )
+    run = client.runs.find(dag_id, dag_run_id)
+    task = client.tasks.get(dag_id, dag_run_id, task_id, map_index)
     return _instance(run, task, _spec(client, run, task_id))
 
 
@@ -153,12 +155,24 @@ def get_task_instance(
 def list_tries(
     client: Client, dag_id: str, dag_run_id: str, task_id: str, map_index: Index = UNMAPPED
 ) -> TaskInstanceCollection:
-    run, found = (
-        client.runs.find(dag_id, dag_run_id),
-        client.tasks.attempts(dag_id, dag_run_id, task_id, map_index),
-    )
+    run = client.runs.find(dag_id, dag_run_id)
+    found = client.tasks.attempts(dag_id, dag_run_id, task_id, map_index)
     spec = _spec(client, run, task_id)
     return TaskInstanceCollection([_instance(run, task, spec) for task in found], len(found))
+
+
+@route("GET", TASK + "/tries/{task_try_number}", Role.VIEWER)
+@route("GET", TASK + "/{map_index}/tries/{task_try_number}", Role.VIEWER)
+def get_try(
+    client: Client,
+    dag_id: str,
+    dag_run_id: str,
+    task_id: str,
+    task_try_number: Count,
+    map_index: Index = UNMAPPED,
+) -> TaskInstance:
+    tries = list_tries(client, dag_id, dag_run_id, task_id, map_index).task_instances
+    return named("try", str(task_try_number), {str(each.try_number): each for each in tries})
 
 
 @route("GET", TASK + "/logs/{task_try_number}", Role.VIEWER)
@@ -193,10 +207,8 @@ def list_xcoms(
 def get_xcom(
     client: Client, dag_id: str, dag_run_id: str, task_id: str, xcom_key: str, query: XComQuery
 ) -> XCom:
-    run, found = (
-        client.runs.find(dag_id, dag_run_id),
-        client.tasks.xcoms(dag_id, dag_run_id, task_id, query.map_index, xcom_key),
-    )
+    run = client.runs.find(dag_id, dag_run_id)
+    found = client.tasks.xcoms(dag_id, dag_run_id, task_id, query.map_index, xcom_key)
     if not found:
         raise NotFound(f"There is no XCom {xcom_key!r}.")
     return XCom(*_about(run, found[0]), str(found[0].value) if query.stringify else found[0].value)
@@ -225,9 +237,7 @@ def _instance(run: RunView, task: TaskView, spec: TaskSpec) -> TaskInstance:
         execution_date=date_of(run),
         start_date=shown(task.started_at),
         end_date=shown(task.ended_at),
-        duration=(task.ended_at - task.started_at).total_seconds()
-        if task.ended_at and task.started_at
-        else None,
+        duration=seconds_between(task.started_at, task.ended_at),
         state=None if task.state is TaskState.NONE else task.state,
         try_number=task.try_number,
         map_index=task.map_index,

@@ -37,14 +37,15 @@ class _HeaderHandler(SiteHandler):
     async def respond(self, work: Callable[[], Any]) -> None:
         try:
             result = await in_thread(work)
+        except WrongMethod as error:
+            self.set_header("Allow", ", ".join(error.allowed))
+            self._problem(HTTPStatus.METHOD_NOT_ALLOWED, str(error))
         except NbflowError as error:
-            status = (
-                HTTPStatus.METHOD_NOT_ALLOWED
-                if isinstance(error, WrongMethod)
-                else status_of(error)
-            )
-            self._problem(status, str(error))
-            return
+            self._problem(status_of(error), str(error))
+        else:
+            self._send(result)
+
+    def _send(self, result: Any) -> None:
         if result is None:
             self.set_status(HTTPStatus.NO_CONTENT)
         elif isinstance(result, Text):
@@ -69,30 +70,29 @@ class _HeaderHandler(SiteHandler):
 
 
 class RestHandler(_HeaderHandler):
+    _is_audited = False
+
     async def get(self) -> None:
-        request, writes = self.request, False
-
-        def work() -> Any:
-            nonlocal writes
-            route, arguments = rest.find(
-                request.method or "", request.path.removeprefix(rest.PREFIX)
-            )
-            if route.role:
-                writes = route.method != "GET" and route.role > Role.VIEWER
-                self.admit(route.role)
-            query = {
-                name: [each.decode(errors="replace") for each in values]
-                for name, values in request.query_arguments.items()
-            }
-            wants_json = "json" in request.headers.get("Accept", "").partition("text/plain")[0]
-            return route.call(self.site.client, Request(arguments, query, request.body, wants_json))
-
-        await self.respond(work)
-        if writes and self.user:
-            action = f"{request.method} {request.path} {named_in(request.body)}".strip()
-            await self.record(self.user, action, self.get_status())
+        await self.respond(self._call_route)
+        if self._is_audited and self.user:
+            # The query says which DAGs a PATCH of /dags is for, and holds no values.
+            action = f"{self.request.method} {self.request.uri} {named_in(self.request.body)}"
+            await self.record(self.user, action.strip(), self.get_status())
 
     post = patch = put = delete = get
+
+    def _call_route(self) -> Any:
+        request = self.request
+        route, arguments = rest.find(request.method or "", request.path.removeprefix(rest.PREFIX))
+        if route.role:
+            self._is_audited = route.method != "GET" and route.role > Role.VIEWER
+            self.admit(route.role)
+        query = {
+            name: [each.decode(errors="replace") for each in values]
+            for name, values in request.query_arguments.items()
+        }
+        wants_json = "json" in request.headers.get("Accept", "").partition("text/plain")[0]
+        return route.call(self.site.client, Request(arguments, query, request.body, wants_json))
 
 
 class HealthHandler(_HeaderHandler):

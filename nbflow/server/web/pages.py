@@ -18,7 +18,11 @@ from nbflow.server.web.gate import Gate
 TEMPLATES = Path(__file__).with_name("templates")
 COOKIE = "nbflow_login"
 LOGIN_DAYS = 14
-_NAMES = ("dag_id", "run_id", "task_id", "task_ids", "key", "conn_id", "name", "notebook", "state")
+_NAMES = (
+    *("dag_id", "run_id", "dag_run_id", "task_id", "task_ids", "notebook"),
+    *("key", "conn_id", "connection_id", "name"),
+    *("state", "new_state", "is_paused", "dry_run", "preview"),
+)
 
 
 class SiteHandler(RequestHandler):
@@ -68,12 +72,10 @@ class LoginHandler(SiteHandler):
         self.render("login.html", problem="")
 
     async def post(self) -> None:
-        given = (
-            self.get_body_argument("username", ""),
-            self.get_body_argument("password", "", strip=False),
-        )
+        username = self.get_body_argument("username", "")
+        password = self.get_body_argument("password", "", strip=False)
         try:
-            user = await in_thread(partial(self.gate.by_password, *given, self.address))
+            user = await in_thread(partial(self.gate.by_password, username, password, self.address))
         except NbflowError as error:
             self.set_status(status_of(error))
             await self.render("login.html", problem=str(error))
@@ -130,15 +132,6 @@ def named_in(body: bytes) -> str:
     try:
         given = json.loads(body)
         given = given | given.get("connection", {})
-        names = (
-            *_NAMES,
-            "connection_id",
-            "dag_run_id",
-            "is_paused",
-            "new_state",
-            "dry_run",
-            "preview",
-        )
-        return " ".join(f"{name}={given[name]}" for name in names if name in given)
+        return " ".join(f"{name}={given[name]}" for name in _NAMES if name in given)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return ""
