@@ -142,6 +142,9 @@ def main() -> None:
     except NbflowError as error:
         click.echo(f"{click.style('Error:', fg='red')} {error}", err=True)
         _leave(str(error), BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except OSError as error:  # Such as a full disk.
+        click.echo(f"{click.style('Error:', fg='red')} {error}", err=True)
+        _leave(str(error), FAILED)
 
 
 def _leave(message: str, code: int) -> NoReturn:

@@ -25,6 +25,11 @@ class DagRecord(Record):
     def is_scheduled(self) -> bool:
         return self.in_folder and not self.paused and self.outline.parent_dag_id is None
 
+    @property
+    def can_fire(self) -> bool:
+        schedule = self.outline.schedule
+        return self.is_scheduled and bool(schedule.ticks or schedule.assets)
+
 
 class Claim(Record):
     """A file's bid to define a DAG. Two files may bid for one id."""

@@ -50,6 +50,9 @@ class AssetCondition(Record):
     assets: tuple[str, ...] = ()
     parts: tuple["AssetCondition", ...] = ()
 
+    def all_assets(self) -> set[str]:
+        return set(self.assets).union(*(part.all_assets() for part in self.parts))
+
 
 Ticks = Cron | Every | Once | Continuous | Listed
 

@@ -28,7 +28,7 @@ from nbflow.notebook.kernels.wire import KernelMessage
 from nbflow.notebook.outputs import WIDGET_STATE, Area, Collector, masked, plain_text
 from nbflow.notebook.plan import Cell, Plan
 from nbflow.notebook.tags import INJECTED
-from nbflow.system.files import replacing
+from nbflow.system.files import make_folder, replacing
 
 _NOT_RUN = (TaskState.NONE, TaskState.SCHEDULED, TaskState.UPSTREAM_FAILED, TaskState.REMOVED)
 
@@ -129,7 +129,7 @@ class ExecutedNotebook:
                 self._runs[cell].outcome = outcome
             shown = [self._shown(cell, masker) for cell in cells]
             line = _encode({"cells": shown, "metadata": self.metadata | self._widgets(masker)})
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self.path.parent)
             with self._journal.open("ab") as journal:
                 journal.write(b"\n" + line)
                 journal.flush()

@@ -32,6 +32,7 @@ from nbflow.notebook.kernelspecs import KernelSpec
 from nbflow.notebook.memory import Checkpointed, LiveOnly, Memory, Stock
 from nbflow.notebook.parameters import stale_defaults
 from nbflow.notebook.plan import Cell, Plan
+from nbflow.system.files import make_folder
 from nbflow.system.project import file_name
 
 
@@ -110,7 +111,7 @@ class NotebookRun:
         self._setting_up = threading.Lock()
         self._map_index = job.task.map_index if job.task else -1
         output = bridge.project().notebook_path(job.run.id, script.group, self._map_index)
-        output.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(output.parent)
         self.executed = script.executed_notebook(output)
         self.executed.recover()
 

@@ -21,6 +21,7 @@ from nbflow.worker.warm import WarmServers
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2
+_COMPLAINT_SECONDS = 60
 
 
 class BackgroundDriver:
@@ -35,6 +36,8 @@ class BackgroundDriver:
         self._driver.on_turn, self._driver.on_topics = self._after_turn, self._woken
         self._notebook_imports: tuple[str, ...] | None = None
         self._driver.on_change, self._driver.on_fault = self._note_work, _log_fault
+        self._driver.on_store_error = self._complain
+        self._complain_at = 0.0
         self._has_python = self._has_worked = False
 
     def run(self) -> None:
@@ -64,6 +67,11 @@ class BackgroundDriver:
             self._has_python = len(notebooks) < len(outlines)
             self._notebook_imports = notebooks[-1].imports if notebooks else None
             self._after_turn()
+
+    def _complain(self, error: StoreError) -> None:
+        if self._loop.time() >= self._complain_at:
+            self._complain_at = self._loop.time() + _COMPLAINT_SECONDS
+            log.warning("%s Trying again until it works.", error)
 
     def _note_work(self, *_: object) -> None:
         self._has_worked = True

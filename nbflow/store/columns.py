@@ -53,6 +53,12 @@ class Encoded(sa.TypeDecorator[Any]):
         return None if value is None else self._decode(value)
 
 
+def holds(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:
+    """Whether an `Encoded` column has `text` as a key or as a value."""
+    encoded = msgspec.json.encode(text).decode()
+    return sa.type_coerce(column, sa.Text).contains(encoded, autoescape=True)
+
+
 def records(shape: type[T], rows: Iterable[sa.Row[Any]]) -> list[T]:
     found = list(rows)
     # SQLAlchemy's names are a subclass of `str`, which msgspec refuses as a key.

@@ -8,17 +8,20 @@ from msgspec.structs import asdict
 from nbflow.model.catalog import FileRecord
 from nbflow.model.errors import LoadError
 from nbflow.store.columns import records
-from nbflow.store.dialects import upsert
+from nbflow.store.dialects import among, upsert
 from nbflow.store.tables import files
 
 
-def find(db: sa.Connection) -> dict[str, FileRecord]:
-    rows = db.execute(files.select().order_by(files.c.file))
-    return {record.file: record for record in records(FileRecord, rows)}
+def find(db: sa.Connection, names: Iterable[str] | None = None) -> dict[str, FileRecord]:
+    select = files.select().order_by(files.c.file)
+    if names is not None:
+        select = select.where(among(db, files.c.file, names))
+    return {record.file: record for record in records(FileRecord, db.execute(select))}
 
 
 def errors(db: sa.Connection) -> list[LoadError]:
-    rows = db.execute(sa.select(files.c.errors, files.c.clashes).order_by(files.c.file))
+    select = sa.select(files.c.errors, files.c.clashes).order_by(files.c.file)
+    rows = db.execute(select.where((files.c.errors != ()) | (files.c.clashes != ())))
     return [error for failures, clashes in rows for error in (*failures, *clashes)]
 
 

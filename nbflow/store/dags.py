@@ -11,8 +11,8 @@ from nbflow.model.catalog import DagRecord
 from nbflow.model.errors import NotFound
 from nbflow.model.schedule import RunDates
 from nbflow.model.spec import DagSpec, PinnedDag
-from nbflow.store import assets, versions
-from nbflow.store.columns import records
+from nbflow.store import assets, tables, versions
+from nbflow.store.columns import holds, records
 from nbflow.store.dialects import upsert
 from nbflow.store.tables import dags, files, missed_ticks, runs
 
@@ -27,6 +27,32 @@ def find(db: sa.Connection, dag_ids: Collection[str] | None = None) -> list[DagR
     if dag_ids is not None:
         select = select.where(dags.c.dag_id.in_(dag_ids))
     return records(DagRecord, db.execute(select))
+
+
+def holding(db: sa.Connection, text: str) -> list[DagRecord]:
+    """All whose outline has this key or this value, and perhaps others. It decodes no more."""
+    select = dags.select().where(holds(dags.c.outline, text)).order_by(dags.c.dag_id)
+    return records(DagRecord, db.execute(select))
+
+
+def with_assets(db: sa.Connection) -> list[DagRecord]:
+    """All that wait for an asset or update one, and perhaps others."""
+    spec = tables.versions.c.spec
+    select = (
+        dags.select().join(tables.versions).where(holds(spec, "assets") | holds(spec, "outlets"))
+    )
+    return records(DagRecord, db.execute(select.order_by(dags.c.dag_id)))
+
+
+def first(db: sa.Connection, count: int | None) -> list[DagRecord]:
+    return records(DagRecord, db.execute(dags.select().order_by(dags.c.dag_id).limit(count)))
+
+
+def run_lately(db: sa.Connection, count: int) -> list[DagRecord]:
+    """The `count` DAGs whose runs were made last."""
+    latest = sa.select(sa.func.max(runs.c.id)).where(runs.c.dag_id == dags.c.dag_id)
+    order = (latest.scalar_subquery().desc().nulls_last(), dags.c.dag_id)
+    return find(db, db.scalars(sa.select(dags.c.dag_id).order_by(*order).limit(count)).all())
 
 
 def get(db: sa.Connection, dag_id: str) -> DagRecord | None:

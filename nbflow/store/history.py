@@ -1,6 +1,7 @@
 """Reading history for views. Each query follows an index, so a long history doesn't slow it."""
 
 from collections.abc import Collection, Iterator
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -11,6 +12,7 @@ from nbflow.store.columns import records
 from nbflow.store.runs import conditions
 from nbflow.store.tables import asset_events, dags, earlier_attempts, runs, tasks
 
+_OF_A_DAG = runs.c.dag_id != ""  # `tasks test` makes a scratch run, which has none.
 _RECENT = (
     runs.select()
     .where(runs.c.dag_id == sa.bindparam("dag_id"))
@@ -30,14 +32,24 @@ def recent_runs(db: sa.Connection, dag_id: str, count: int) -> list[RunRecord]:
 
 def latest_runs(db: sa.Connection, query: RunQuery) -> list[RunRecord]:
     """The same over all DAGs."""
-    of_a_dag = runs.c.dag_id != ""  # `tasks test` makes a scratch run, which has none.
-    select = runs.select().where(of_a_dag, *conditions(query)).order_by(runs.c.id.desc())
+    select = runs.select().where(_OF_A_DAG, *conditions(query)).order_by(runs.c.id.desc())
     return records(RunRecord, db.execute(select.limit(query.limit).offset(query.offset)))
 
 
 def latest_failure(db: sa.Connection, dag_id: str) -> RunRecord | None:
-    rows = db.execute(_RECENT.filter_by(state=RunState.FAILED), {"dag_id": dag_id, "count": 1})
+    rows = db.execute(_RECENT.where(ended_as(RunState.FAILED)), {"dag_id": dag_id, "count": 1})
     return next(iter(records(RunRecord, rows)), None)
+
+
+def failed_since(db: sa.Connection, since: datetime, count: int) -> list[RunRecord]:
+    """The run that ended last comes first."""
+    select = runs.select().where(runs.c.ended_at > since, ended_as(RunState.FAILED), _OF_A_DAG)
+    return records(RunRecord, db.execute(select.order_by(runs.c.ended_at.desc()).limit(count)))
+
+
+def ended_as(state: RunState) -> sa.ColumnElement[bool]:
+    """Spelled so that SQLite never picks the index on state, which would visit all of history."""
+    return runs.c.state.concat("") == state.value
 
 
 def active_counts(db: sa.Connection) -> dict[RunState, int]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
-from nbflow.system.files import replacing, sync_folder, write_through
+from nbflow.system.files import make_folder, replacing, sync_folder, write_through
 
 Bytes = bytes | bytearray | memoryview
 
@@ -79,7 +79,7 @@ class Blobs:
         name = name or self._digest_of(data)
         path = self.folder / name
         if not path.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
             with suppress(OSError):
                 os.link(self._twin / name, path)
         if not path.exists() or path.stat().st_size != len(data):

@@ -1,5 +1,6 @@
 """Writing files that survive a crash."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -7,13 +8,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+STATE_FOLDER = ".nbflow"
+
 _PART_BYTES = 8 << 20
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents, but a project that was moved or deleted is never made again."""
+    if folder.is_dir():
+        return
+    if folder.name == STATE_FOLDER:
+        raise FileNotFoundError(errno.ENOENT, "The project was moved or deleted", str(folder))
+    make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
 
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, whole and synced, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

@@ -3,15 +3,16 @@
 import os
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from nbflow.model.errors import InputError
 from nbflow.system.airflow_options import option_text
+from nbflow.system.files import STATE_FOLDER
 from nbflow.system.settings import Settings, read_settings
 
-STATE_FOLDER = ".nbflow"
 SCRATCH_VARIABLE = "NBFLOW_SCRATCH"
 
 
@@ -63,6 +64,7 @@ class Project:
 
     def create(self) -> None:
         if (self.state / ".gitignore").exists():
+            self._keep_private()
             return
         try:
             if not self.scratch:
@@ -75,6 +77,12 @@ class Project:
                 f"Can't start a project in {self.root}: {error.strerror}. "
                 "Set NBFLOW_HOME to a folder that you can write to."
             ) from None
+
+    def _keep_private(self) -> None:
+        """Unpacking an archive, or mounting a volume, can open the state to other users."""
+        with suppress(OSError):
+            if self.state.stat().st_mode & 0o077:
+                self.state.chmod(0o700)
 
     def relative(self, path: Path) -> str:
         """How the store names a file, so that a project can be moved. Undo it with `root /`."""

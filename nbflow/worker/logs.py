@@ -6,8 +6,10 @@ from typing import BinaryIO
 
 from nbflow.model.limits import LOG_BYTES, MEGABYTE
 from nbflow.model.masking import Masker
+from nbflow.system.files import make_folder
 
 _KEPT_END = 200_000
+_GAP = b"\n[nbflow] Some text is missing here, since it couldn't be written. Was the disk full?\n"
 
 
 class Log:
@@ -19,6 +21,7 @@ class Log:
         self._held = ""
         self._size = 0
         self._end = b""
+        self._has_gap = False
 
     def write(self, text: str) -> None:
         text, self._held = self._masker.mask_stream(self._held + text)
@@ -44,15 +47,16 @@ class Log:
 
     def _put(self, content: bytes) -> None:
         if content:
-            with suppress(OSError):
+            gap = _GAP if self._has_gap else b""
+            try:
                 self._file = self._file or self._open()
-                self._file.write(content)
+                self._has_gap = self._file.write(gap + content) != len(gap) + len(content)
+            except OSError:
+                self._has_gap = True
 
     def _open(self) -> BinaryIO:
         try:
             return open(self._path, "ab", buffering=0)
         except FileNotFoundError:
-            # Not `parents`: a project that was moved or deleted must not be made again.
-            for folder in reversed(self._path.parents[:3]):
-                folder.mkdir(exist_ok=True)
+            make_folder(self._path.parent)
             return open(self._path, "ab", buffering=0)

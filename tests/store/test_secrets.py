@@ -66,3 +66,20 @@ def test_a_log_past_its_limit_marks_the_cut_and_keeps_its_end(tmp_path):
     text = (tmp_path / "log").read_text()
     assert "799003 bytes are cut here" in text
     assert text.endswith("end")
+
+
+def test_a_log_marks_where_text_could_not_be_written(tmp_path):
+    log = Log(tmp_path / "logs/log", Masker())
+    (tmp_path / "logs").touch()
+    log.write("lost\n")
+    (tmp_path / "logs").unlink()
+    log.write("kept\n")
+    log.close()
+    assert (tmp_path / "logs/log").read_text().endswith("Was the disk full?\nkept\n")
+
+
+def test_state_that_was_unpacked_open_to_others_is_closed_on_use(project):
+    project.create()
+    project.state.chmod(0o755)
+    project.create()
+    assert project.state.stat().st_mode & 0o777 == 0o700

@@ -1,13 +1,18 @@
+import shlex
+import subprocess
+from contextlib import closing
 from datetime import timedelta
+from shutil import which
 
 import pytest
 
 from nbflow.model.timetables import parse_moment
-from nbflow.scheduler.upkeep import checkpoints, cleaning
+from nbflow.scheduler.upkeep import checkpoints, cleaning, trash
 from nbflow.scheduler.upkeep.usage import disk_use, run_folders
 from nbflow.store import tables
 from nbflow.store.database import Database
-from tests.support.commands import nbflow
+from nbflow.system.files import replacing
+from tests.support.commands import COMMAND, nbflow
 from tests.support.history import add_run, define, runs_of, spec_of
 
 FILES = {"checkpoints/a": 1_000, "logs/a.log": 10, "values/v": 100, "output.ipynb": 1}
@@ -95,3 +100,33 @@ def test_a_long_history_is_sampled(project):
         (project.run_folder(run) / "logs/a.log").write_bytes(bytes(10))
     use = disk_use(Database(project))
     assert str(use).startswith("about 4.5 kB (logs 4.5 kB); ")
+
+
+@pytest.mark.sqlite
+def test_cleaning_works_on_a_disk_that_is_full(project, tmp_path):
+    alone = ["unshare", "--map-root-user", "--mount"]
+    if not which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("This system gives no private mounts")
+    with closing(Database(project)) as database:
+        for number in range(3):
+            add_run(database, day(number), files={"logs/a.log": 100_000})
+    trash.keep_reserve(project)
+    script = f"""
+        mkdir "$1" && mount -t tmpfs -o size=8m tmpfs "$1" && cp -r . "$1/p" && cd "$1/p" || exit 1
+        cat /dev/zero > ../rest
+        {shlex.join(COMMAND)} start
+        {shlex.join(COMMAND)} db clean --older-than 1d --yes
+    """
+    done = subprocess.run(
+        [*alone, "sh", "-c", script, "sh", tmp_path / "disk"], capture_output=True
+    )
+    assert b"Deleted 2 runs and 200 kB" in done.stdout
+    assert b"Error: " in done.stderr and b"Traceback" not in done.stderr
+
+
+def test_housework_never_makes_a_moved_project_again(project, tmp_path):
+    project.create()
+    project.root.rename(tmp_path / "moved")
+    with pytest.raises(FileNotFoundError, match="moved"), replacing(project.run_folder(1) / "a"):
+        pass
+    assert not project.root.exists()

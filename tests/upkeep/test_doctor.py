@@ -25,14 +25,12 @@ def test_a_fresh_folder_is_healthy_and_stays_untouched(project):
 
 def test_each_complaint_says_what_to_do(project, tmp_path, monkeypatch):
     consent.give(project)
-    project.state.chmod(0o755)
     kernel = {"argv": ["/gone/bin/python"], "display_name": "Old", "language": "python"}
     write(tmp_path / "jupyter/kernels/old/kernel.json", json.dumps(kernel))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
 
     found = complaints(project)
 
-    assert "chmod 700" in found["folders"]
     assert "kernelspec remove old" in found["kernels"]
     assert "nbflow start" in found["scheduler"]
     write(project.root / "nbflow.toml", "paralelism = 2")

@@ -26,7 +26,7 @@ def clean(
     older_than: str | None, before: str | None, dag_ids: str, dry_run: bool, yes: bool
 ) -> None:
     """Delete old runs with their logs, values and notebooks. Each DAG's latest run stays."""
-    from nbflow.scheduler.upkeep import cleaning
+    from nbflow.scheduler.upkeep import cleaning, trash
     from nbflow.scheduler.upkeep.usage import in_words
     from nbflow.store import dags
 
@@ -35,6 +35,7 @@ def clean(
     if not database.exists():
         click.echo("Nothing has been recorded yet.")
         return
+    trash.release_reserve(database.project)
     with database.read() as db:
         for name in chosen:
             dags.require(db, name)

@@ -17,6 +17,7 @@ from nbflow.scheduler.upkeep import trash
 from nbflow.scheduler.upkeep.cleaning import is_superseded
 from nbflow.scheduler.upkeep.usage import size_of
 from nbflow.store.database import Database
+from nbflow.store.history import ended_as
 from nbflow.store.tables import runs
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
@@ -25,8 +26,7 @@ OLDER_RUNS_KEPT = 10
 
 _OVERLAP = timedelta(minutes=1)
 _BATCH = 200
-# Spelled so that SQLite never picks the index on state, which would visit all of history.
-_SUCCEEDED = runs.c.state.concat("") == RunState.SUCCESS.value
+_SUCCEEDED = ended_as(RunState.SUCCESS)
 
 
 class Held(NamedTuple):

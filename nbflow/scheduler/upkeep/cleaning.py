@@ -1,14 +1,17 @@
 """Deletes old runs with their files, in batches short enough not to hold up a scheduler."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from nbflow.model.base import Record
+from nbflow.model.errors import StoreError
 from nbflow.model.states import ACTIVE_RUN_STATES, RunType
-from nbflow.scheduler.due import assets_in
+from nbflow.scheduler import daemon
 from nbflow.scheduler.upkeep import trash
 from nbflow.store import dag_files, dags, run_edits, signals, tables
 from nbflow.store.database import Database
@@ -40,8 +43,9 @@ def delete_old_runs(database: Database, before: datetime, dag_ids: Collection[st
     project, old = database.project, _old(before, dag_ids)
     count = freed = 0
     while True:
+        size = min(count + 1, _BATCH)  # On a full disk, each batch makes room to record the next.
         with database.read() as db:
-            batch = db.scalars(sa.select(runs.c.id).where(*old).limit(_BATCH)).all()
+            batch = db.scalars(sa.select(runs.c.id).where(*old).limit(size)).all()
         if not batch:
             return Cleaned(count, freed)
         with database.write(signals.PROGRESS) as db:
@@ -54,14 +58,14 @@ def delete_old_runs(database: Database, before: datetime, dag_ids: Collection[st
 
 def apply_retention(database: Database, now: datetime) -> Cleaned:
     """Deletes what `keep_days` has let expire: a DAG's own setting, else the project's."""
-    with database.read() as db:
-        known = dags.find(db)
     default = database.project.settings.keep_days
-    done = [
-        delete_old_runs(database, now - timedelta(min(days, 36_500)), [dag.dag_id])
-        for dag in known
-        if (days := dag.outline.keep_days or default)
-    ]
+    with database.read() as db:
+        known = dags.find(db) if default else dags.holding(db, "keep_days")
+    by_days = defaultdict(list)
+    for dag in known:
+        if days := dag.outline.keep_days or default:
+            by_days[min(days, 36_500)].append(dag.dag_id)
+    done = [delete_old_runs(database, now - timedelta(days), ids) for days, ids in by_days.items()]
     return Cleaned(sum(each.runs for each in done), sum(each.freed for each in done))
 
 
@@ -72,8 +76,9 @@ def clean(database: Database, before: datetime, dag_ids: Collection[str] = ()) -
         delete_versions(db, unused_versions(db))
         if not dag_ids:
             _delete_asset_events(db, before)
-    if database.is_sqlite and cleaned.runs:
-        with database.read() as db:
+    # Shrinking the file holds up all writers, and needs room. Without it, SQLite reuses the space.
+    if database.is_sqlite and cleaned.runs and not daemon.status(database).running:
+        with suppress(StoreError), database.read() as db:
             db.exec_driver_sql("VACUUM")
             db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
     return cleaned
@@ -82,8 +87,9 @@ def clean(database: Database, before: datetime, dag_ids: Collection[str] = ()) -
 def unused_versions(db: sa.Connection) -> set[str]:
     version = tables.versions.c.version
     unused = sa.select(version).where(~sa.exists().where(runs.c.version == version))
-    claimed = {claim.version for file in dag_files.find(db).values() for claim in file.claims}
-    return set(db.scalars(unused.where(version.not_in(sa.select(tables.dags.c.version))))) - claimed
+    found = set(db.scalars(unused.where(version.not_in(sa.select(tables.dags.c.version)))))
+    files = dag_files.find(db).values() if found else ()
+    return found - {claim.version for file in files for claim in file.claims}
 
 
 def delete_versions(db: sa.Connection, versions: Collection[str]) -> None:
@@ -113,6 +119,6 @@ def _delete_asset_events(db: sa.Connection, before: datetime) -> None:
     old = events.delete().where(events.c.at < before)
     for dag in dags.find(db):
         if dag.outline.schedule.assets and not dag.paused:
-            awaited = events.c.asset.in_(assets_in(dag.outline.schedule.assets))
+            awaited = events.c.asset.in_(dag.outline.schedule.assets.all_assets())
             old = old.where(~awaited | (events.c.id <= dag.last_asset_event))
     db.execute(old)

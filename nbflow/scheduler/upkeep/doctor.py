@@ -1,4 +1,4 @@
-"""Checks a project and its machine, and says what to do. It changes nothing and runs no DAG."""
+"""Checks a project and its machine, and says what to do. It runs no DAG."""
 
 import os
 import shutil
@@ -57,8 +57,6 @@ def _folders(database: Database) -> Said:
     folder = project.state if project.state.exists() else project.root
     if not os.access(folder, os.W_OK | os.X_OK):
         yield "problem", f"You can't write to {folder}. Set NBFLOW_HOME to a folder of your own."
-    elif folder == project.state and folder.stat().st_mode & 0o077:
-        yield "problem", f"Other users can read the project's state. Run: chmod 700 {folder}"
     else:
         yield "ok", f"The project is {project.root}."
     if project.state.exists() and not project.dags.is_dir():
@@ -84,6 +82,8 @@ def _database(database: Database) -> Said:
         return
     with database.write():
         yield "ok", f"{database.url} can be read and written."
+    if (state := database.project.state).stat().st_mode & 0o077:  # Opening it tried to mend that.
+        yield "problem", f"Other users can read the project's state. Run: chmod 700 {state}"
     if database.is_sqlite and is_networked(database.project.state):
         yield "warning", "It is on a network disk. For use from several machines, use PostgreSQL."
     if locked := [each.key for each in variables.stored(database) if each.value is None]:

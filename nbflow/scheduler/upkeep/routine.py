@@ -10,7 +10,7 @@ from datetime import datetime
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import MEGABYTE
 from nbflow.scheduler.launching import log_path
-from nbflow.scheduler.upkeep import checkpoints, cleaning
+from nbflow.scheduler.upkeep import checkpoints, cleaning, trash
 from nbflow.scheduler.upkeep.usage import size_of
 from nbflow.store.database import Database
 
@@ -44,7 +44,13 @@ class Routine:
             self._thread.join(1)
 
     def _tidy(self) -> None:
-        for chore in (self._prune, self._expire, self._drop_versions, self._trim_log):
+        for chore in (
+            self._prune,
+            self._expire,
+            self._drop_versions,
+            self._trim_log,
+            self._reserve,
+        ):
             try:
                 chore()
             except (NbflowError, OSError) as error:
@@ -64,6 +70,9 @@ class Routine:
         if before & self._unused:
             with self._database.write() as db:
                 cleaning.delete_versions(db, before & cleaning.unused_versions(db))
+
+    def _reserve(self) -> None:
+        trash.keep_reserve(self._database.project)
 
     def _trim_log(self) -> None:
         path = log_path(self._database.project)
