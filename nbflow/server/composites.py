@@ -13,7 +13,7 @@ from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import UNMAPPED
 from nbflow.model.schedule import Schedule
 from nbflow.model.spec import DagSpec
-from nbflow.model.states import TaskState
+from nbflow.model.states import RunState, TaskState
 from nbflow.model.timetables import describe, parse_ticks
 from nbflow.server.access import Forbidden
 from nbflow.server.site import Site
