@@ -131,7 +131,7 @@ _REMEDIES = {
     "too many clients": "Raise PostgreSQL's max_connections.",
     "locked": "Close the program that holds it open for writing.",
     "full": "Free some disk space, as with `nbflow db clean`; nothing recorded is lost.",
-    "disk I/O": "If the disk is full, make room, as with `nbflow db clean`; nothing recorded is lost.",
+    "disk I/O": "Nothing recorded is lost. If the disk is full, `nbflow db clean` makes room.",
     "not a database": "Restore it from a backup.",
     "malformed": "Restore it from a backup.",
 }

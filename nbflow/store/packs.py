@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
-from nbflow.system.files import make_folder, replacing, sync_folder, write_through
+from nbflow.system.files import make_folder, replacing, write_through
 
 Bytes = bytes | bytearray | memoryview
 
@@ -86,11 +86,3 @@ class Blobs:
             with replacing(path, 0o600) as file:
                 write_through(file, data)
         return name
-
-
-def make_folder(folder: Path) -> None:
-    """Creates a folder so that a crash can't lose it."""
-    if not folder.is_dir():
-        make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        sync_folder(folder.parent)

@@ -13,14 +13,16 @@ STATE_FOLDER = ".nbflow"
 _PART_BYTES = 8 << 20
 
 
-def make_folder(folder: Path) -> None:
+def make_folder(folder: Path, *, synced: bool = True) -> None:
     """With its parents, but a project that was moved or deleted is never made again."""
     if folder.is_dir():
         return
     if folder.name == STATE_FOLDER:
         raise FileNotFoundError(errno.ENOENT, "The project was moved or deleted", str(folder))
-    make_folder(folder.parent)
+    make_folder(folder.parent, synced=synced)
     folder.mkdir(exist_ok=True)
+    if synced:
+        sync_folder(folder.parent)
 
 
 @contextmanager

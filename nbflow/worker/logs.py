@@ -58,5 +58,5 @@ class Log:
         try:
             return open(self._path, "ab", buffering=0)
         except FileNotFoundError:
-            make_folder(self._path.parent)
+            make_folder(self._path.parent, synced=False)
             return open(self._path, "ab", buffering=0)

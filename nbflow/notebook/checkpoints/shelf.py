@@ -13,6 +13,7 @@ from nbflow.notebook.analysis.outline import SETUP
 from nbflow.notebook.checkpoints.records import Checkpoint, Chunk, Part
 from nbflow.store import packs, values
 from nbflow.store.packs import LARGE, Blobs, Bytes, Damaged
+from nbflow.system.files import make_folder
 from nbflow.system.project import Project, file_name
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}".encode()
@@ -92,7 +93,7 @@ class Shelf:
 
     def put(self, parts: Sequence[Bytes], borrowed: set[str]) -> Chunk:
         """Adds a chunk to the checkpoint that `write` will finish."""
-        packs.make_folder(self.folder)
+        make_folder(self.folder)
         placed = []
         for part in parts:
             if len(part) >= LARGE:
@@ -105,7 +106,7 @@ class Shelf:
 
     def write(self, checkpoint: Checkpoint) -> None:
         head = msgspec.json.encode(checkpoint)
-        packs.make_folder(self.folder)
+        make_folder(self.folder)
         parts = [*self._small, _PYTHON, packs.digest(head).encode(), head]
         packs.write_pack(self.path(checkpoint.task_id), parts)
 
