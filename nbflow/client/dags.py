@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from nbflow.client import sources
@@ -22,14 +23,15 @@ from nbflow.client.views import (
 from nbflow.model.base import utcnow
 from nbflow.model.catalog import DagRecord
 from nbflow.model.errors import Conflict, InputError, LoadError, NotFound
-from nbflow.model.schedule import AssetCondition, RunDates
+from nbflow.model.schedule import RunDates
 from nbflow.model.services import RunQuery
-from nbflow.model.spec import PinnedDag, TaskSpec
+from nbflow.model.spec import DagSpec, PinnedDag, TaskSpec
 from nbflow.model.states import RunState, TaskState
 from nbflow.model.timetables import describe, owed_runs, upcoming_runs
 from nbflow.store import dag_files, dags, history, run_edits, runs, signals, tables, versions
 from nbflow.store.database import Database
 
+RECENT_RUNS = 10
 MISSED_SHOWN = 100
 EVENTS_SHOWN = 20
 _RUNS_SEARCHED = 200
@@ -47,11 +49,39 @@ class Dags:
         with self._database.read() as db:
             return history.dag_ids(db)
 
-    def list(self, recent: int = 10) -> builtins.list[DagSummary]:
+    def list(
+        self, recent: int = RECENT_RUNS, search: str = "", limit: int | None = None
+    ) -> builtins.list[DagSummary]:
+        """By id. Each word of `search` must be in a DAG's id, description, tags or owners."""
+        if not self._database.exists():
+            return []
+        words = search.casefold().split()
+        with reading(self._database) as look:
+            records = dags.first(look.db, None if words else limit)
+            found = [record for record in records if _has_words(record.outline, words)][:limit]
+            return [_summary_with_runs(look, record, recent) for record in found]
+
+    def run_lately(self, limit: int) -> builtins.list[DagSummary]:
+        """The `limit` DAGs that ran last, by id."""
         if not self._database.exists():
             return []
         with reading(self._database) as look:
-            return [_summary_with_runs(look, record, recent) for record in dags.find(look.db)]
+            found = dags.run_lately(look.db, limit)
+            return [_summary_with_runs(look, record, RECENT_RUNS) for record in found]
+
+    def records(self) -> builtins.list[DagRecord]:
+        """What is stored of each, which is far quicker to get than its summary."""
+        if not self._database.exists():
+            return []
+        with self._database.read() as db:
+            return dags.find(db)
+
+    def summaries(self, records: Iterable[DagRecord]) -> builtins.list[DagSummary]:
+        """Without their recent runs."""
+        if not self._database.exists():
+            return []
+        with reading(self._database) as look:
+            return [_summary_with_runs(look, record, 0) for record in records]
 
     def errors(self) -> builtins.list[LoadError]:
         """Why files in dags/ didn't load."""
@@ -61,17 +91,17 @@ class Dags:
             return dag_files.errors(db)
 
     def survey(
-        self, subdir: sources.Target | None = None
+        self, subdir: sources.Target | None = None, *, next_runs: bool = True
     ) -> tuple[builtins.list[DagSummary], builtins.list[LoadError]]:
         """The DAGs and the errors that dags/, or another folder, gives now."""
         from nbflow.scheduler import catalog, claims
 
         if subdir is None:
             catalog.refresh(self._database)
-            return self._present(), self.errors()
+            return self._present(next_runs), self.errors()
         paths = sources.files_in(self._project, Path(os.path.abspath(subdir)))
         specs, errors = claims.combine(sources.load_files(self._project, paths))
-        paused = {dag.dag_id: dag.paused for dag in self.list(0)}
+        paused = {dag.dag_id: dag.paused for dag in self.records()}
         records = (
             DagRecord(each.dag_id, "", each.file, each, True, paused.get(each.dag_id, True))
             for each in specs
@@ -97,7 +127,8 @@ class Dags:
         if path := sources.file_named(target):
             catalog.refresh(self._database)
             file = self._project.relative(path)
-            found = [d.dag_id for d in self.list(0) if d.in_folder and d.source_file == file]
+            outlines = (record.outline for record in self.records() if record.in_folder)
+            found = [spec.dag_id for spec in outlines if spec.source_file == file]
             if len(found) > 1:
                 raise InputError(
                     f"{file} gives several DAGs: {', '.join(found)}. Name one of them."
@@ -111,7 +142,7 @@ class Dags:
             return []
         file = self._project.relative(Path(path))
         with reading(self._database) as look:
-            specs = [record.outline for record in dags.find(look.db)]
+            specs = [record.outline for record in dags.holding(look.db, file)]
             if not any(file in (spec.file, spec.source_file) for spec in specs):
                 # Another file may have taken its id since it ran.
                 latest = history.latest_runs(look.db, RunQuery(limit=_RUNS_SEARCHED))
@@ -133,7 +164,7 @@ class Dags:
         with reading(self._database) as look:
             record = look.dag(dag_id)
             return DagDetail(
-                _summary_with_runs(look, record, 10),
+                _summary_with_runs(look, record, RECENT_RUNS),
                 look.masked(look.spec(record.version)),
                 _next_runs(record, upcoming),
                 dags.missed(look.db, dag_id, MISSED_SHOWN),
@@ -219,8 +250,9 @@ class Dags:
             return []
         producers, consumers = defaultdict(builtins.list), defaultdict(builtins.list)
         with reading(self._database) as look:
-            for record in dags.find(look.db):
-                for asset in _assets_in(record.outline.schedule.assets):
+            for record in dags.with_assets(look.db):
+                awaited = record.outline.schedule.assets
+                for asset in awaited.all_assets() if awaited else ():
                     consumers[asset].append(record.dag_id)
                 for task in look.spec(record.version).tasks:
                     for asset in task.outlets:
@@ -235,15 +267,16 @@ class Dags:
                 for asset in sorted(producers | consumers)
             ]
 
-    def _present(self) -> builtins.list[DagSummary]:
+    def _present(self, next_runs: bool) -> builtins.list[DagSummary]:
         """Leaves out DAGs of which only the history remains."""
         if not self._database.exists():
             return []
         with reading(self._database) as look:
             return [
-                _summary_with_runs(look, record, 0)
+                _summary(record, [], _obstacle(look, record), next_runs)
                 for record in dags.find(look.db)
-                if not record.problem and (self._project.root / record.file).exists()
+                if not record.problem
+                if record.in_folder or (self._project.root / record.file).exists()
             ]
 
 
@@ -253,14 +286,21 @@ def _version(look: Reading, dag_id: str, run_id: str | None) -> str:
 
 def _summary_with_runs(look: Reading, record: DagRecord, recent: int) -> DagSummary:
     found = history.recent_runs(look.db, record.dag_id, recent) if recent else []
-    schedule = record.outline.schedule
-    idle = (
-        record.is_scheduled and (schedule.ticks or schedule.assets) and not look.scheduler.running
-    )
-    return _summary(record, [look.run_view(run) for run in found], NO_SCHEDULER if idle else "")
+    return _summary(record, [look.run_view(run) for run in found], _obstacle(look, record))
 
 
-def _summary(record: DagRecord, recent: list[RunView], obstacle: str) -> DagSummary:
+def _obstacle(look: Reading, record: DagRecord) -> str:
+    return NO_SCHEDULER if record.can_fire and not look.scheduler.running else ""
+
+
+def _has_words(spec: DagSpec, words: list[str]) -> bool:
+    text = " ".join((spec.dag_id, spec.description, *spec.tags, *spec.owners)).casefold()
+    return all(word in text for word in words)
+
+
+def _summary(
+    record: DagRecord, recent: list[RunView], obstacle: str, next_run: bool = True
+) -> DagSummary:
     spec = record.outline
     return DagSummary(
         dag_id=record.dag_id,
@@ -276,7 +316,7 @@ def _summary(record: DagRecord, recent: list[RunView], obstacle: str) -> DagSumm
         in_folder=record.in_folder,
         paused=record.paused,
         reason=record.problem or obstacle or record.reason,
-        next_run=next(iter(_next_runs(record, 1)), None) if record.in_folder else None,
+        next_run=next(iter(_next_runs(record, 1)), None) if next_run and record.in_folder else None,
         recent_runs=recent,
     )
 
@@ -290,7 +330,3 @@ def _owed(record: DagRecord) -> int:
     if not (record.paused and record.in_folder):
         return 0
     return len(owed_runs(record.outline.schedule, record.last_tick, utcnow()))
-
-
-def _assets_in(condition: AssetCondition | None) -> set[str]:
-    return set(condition.assets).union(*map(_assets_in, condition.parts)) if condition else set()

@@ -4,6 +4,7 @@ import builtins
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,14 @@ class Runs:
             if found := history.latest_failure(look.db, look.dag(dag_id).dag_id):
                 return look.run_view(found)
         raise NotFound(f"No run of {dag_id} has failed.")
+
+    def failed_lately(self, count: int) -> builtins.list[RunView]:
+        """Of all DAGs, in the last day. The run that ended last comes first."""
+        if not self._database.exists():
+            return []
+        with reading(self._database) as look:
+            found = history.failed_since(look.db, utcnow() - timedelta(days=1), count)
+            return [look.run_view(run) for run in found]
 
     def get(self, dag_id: str, run_id: str | None = None) -> RunDetail:
         """The run with its tasks."""

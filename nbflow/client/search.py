@@ -11,12 +11,14 @@ from nbflow.client.views import RunView, TaskView
 from nbflow.model.base import Record
 from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.spec import TaskSpec
-from nbflow.store import runs as stored_runs
+from nbflow.model.states import ACTIVE_RUN_STATES, FINISHED_STATES, TaskState
 from nbflow.store.columns import records
 from nbflow.store.database import Database
 from nbflow.store.tables import runs, tasks
 
 Bounds = tuple[datetime | None, datetime | None]
+
+_UNDER_WAY = frozenset(TaskState) - FINISHED_STATES - {TaskState.NONE}
 
 
 class Filter(Record):
@@ -44,8 +46,8 @@ class Search:
         with reading(self._database) as look:
             rows, total = _page(look.db, tasks, tasks.join(runs), wanted)
             found = records(TaskRecord, rows)
-            owners = [stored_runs.get(look.db, run) for run in {task.run for task in found}]
-            views = {run.id: look.run_view(run) for run in owners if run}
+            owners = look.db.execute(runs.select().where(runs.c.id.in_({t.run for t in found})))
+            views = {run.id: look.run_view(run) for run in records(RunRecord, owners)}
             specs = {
                 version: {task.task_id: task for task in look.spec(version).tasks}
                 for version in {run.version for run in views.values()}
@@ -73,10 +75,13 @@ def _page(
     for name, (low, high) in wanted.between.items():
         conditions += [column(name) >= low] if low else []
         conditions += [column(name) <= high] if high else []
+    states = wanted.among.get("state", ()) if table is tasks else ()
+    if states and _UNDER_WAY.issuperset(states):  # Spares a look at every task in history.
+        conditions.append(runs.c.state.in_(ACTIVE_RUN_STATES))
+    counted = source if conditions else table  # A join makes counting several times slower.
     first = column(wanted.order_by.removeprefix("-"))
     order = (first.desc() if wanted.order_by.startswith("-") else first, *table.primary_key)
     select = sa.select(table).select_from(source).where(*conditions).order_by(*order)
     rows = db.execute(select.limit(wanted.limit).offset(wanted.offset)).all()
-    return list(rows), db.scalar(
-        sa.select(sa.func.count()).select_from(source).where(*conditions)
-    ) or 0
+    total = db.scalar(sa.select(sa.func.count()).select_from(counted).where(*conditions))
+    return list(rows), total or 0

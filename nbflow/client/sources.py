@@ -150,8 +150,13 @@ def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagReco
     from nbflow.scheduler import catalog
     from nbflow.store import dag_files, history
 
-    if not reload and (found := _recorded(database, dag_id)):
+    found = _recorded(database, dag_id)
+    if found and not reload:
         return found
+    if found and found.in_folder:  # While its file still gives it, no other need be loaded.
+        catalog.refresh(database, only=found.file)
+        if (found := _recorded(database, dag_id)) and found.in_folder:
+            return found
     catalog.refresh(database)
     if found := _recorded(database, dag_id):
         return found

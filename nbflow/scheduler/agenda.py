@@ -27,7 +27,7 @@ class Agenda:
 
     def read(self, db: sa.Connection, now: datetime) -> None:
         """After a DAG, or its pause state, has changed."""
-        known, self._dags = self._dags, {d.dag_id: d for d in dags.find(db) if _can_fire(d)}
+        known, self._dags = self._dags, {d.dag_id: d for d in dags.find(db) if d.can_fire}
         for dag_id in known.keys() - self._dags.keys():
             self._wake_at.pop(dag_id, None)
             self._waiting.discard(dag_id)
@@ -63,7 +63,7 @@ class Agenda:
         made = []
         for _, dag_id in due[:_DAGS_A_TURN]:
             dag = dags.get(db, dag_id)
-            fired = _fire_alone(db, dag, now) if dag and _can_fire(dag) else Fired([])
+            fired = _fire_alone(db, dag, now) if dag and dag.can_fire else Fired([])
             self._note(dag_id, fired)
             made += fired.made
         return made
@@ -92,10 +92,6 @@ def _fire_alone(db: sa.Connection, dag: DagRecord, now: datetime) -> Fired:
         log.exception("Can't schedule %s", dag.dag_id)
         dags.change(db, dag.dag_id, reason=f"Its next run can't be worked out: {error}")
         return Fired([], wake_at=now + _AFTER_A_FAULT)
-
-
-def _can_fire(dag: DagRecord) -> bool:
-    return dag.is_scheduled and bool(dag.outline.schedule.ticks or dag.outline.schedule.assets)
 
 
 def _settings(dag: DagRecord) -> tuple[object, ...]:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from nbflow.model.base import utcnow
 from nbflow.model.catalog import FileRecord, Stamps
 from nbflow.model.spec import LoadedFile
+from nbflow.notebook.schedule_file import SUFFIX
 from nbflow.scheduler.claims import settle
 from nbflow.scheduler.discovery import may_hold_dags
 from nbflow.scheduler.recording import record
@@ -61,14 +62,28 @@ class Catalog:
 
     def scan(self, forced: Iterable[str] = ()) -> list[str]:
         with self._database.read() as db:
-            self._survey = survey = Survey(self._project, variable_stamps(db))
-            self._known = known = dag_files.find(db)
+            self._survey = Survey(self._project, variable_stamps(db))
+            self._known = dag_files.find(db)
             holders = {dag_id: file for dag_id, (file, _) in dags.in_folder(db).items()}
+        self._needs_settling |= (
+            settle(self._known.values(), holders).winners.keys() != holders.keys()
+        )
+        return self._to_load(forced)
+
+    def scan_for(self, file: str) -> list[str]:
+        """Looks only at one file, and at the schedules that could take a notebook's place."""
+        endings = (file, SUFFIX) if file.lower().endswith(".ipynb") else (file,)
+        with self._database.read() as db:
+            self._survey = Survey(self._project, variable_stamps(db), endings)
+            self._known = dag_files.find(db, {file, *self._survey.files})
+        return self._to_load(())
+
+    def _to_load(self, forced: Iterable[str]) -> list[str]:
+        survey, known = self._survey, self._known
         current = partial(survey.is_current, any_environment=self._any_environment)
         stale = {name for name in survey.files if name not in known or not current(known[name])}
         gone = known.keys() - survey.files.keys()
-        winners = settle(known.values(), holders).winners
-        self._needs_settling |= bool(gone) or winners.keys() != holders.keys()
+        self._needs_settling |= bool(gone)
         # A file whose input never stops changing must still get its runs.
         self._changed = gone | {
             name
@@ -146,7 +161,7 @@ class Catalog:
         """What loads read outside the listed folders, and what links in them point to."""
         names = {name for file in self._known.values() for name in file.stamps.inputs}
         paths = {self._project.root / name for name in names}
-        links = (path for path in (*paths, *self._survey.listing.files) if path.is_symlink())
+        links = [*filter(Path.is_symlink, paths), *self._survey.listing.links]
         return paths | {link.resolve() for link in links}
 
     def _doubt_inputs(self, name: str, stamps: Stamps, began: int) -> Stamps:
@@ -162,10 +177,11 @@ class Catalog:
         return replace(stamps, inputs=dict.fromkeys(stamps.inputs, "?"))
 
 
-def refresh(database: Database) -> None:
+def refresh(database: Database, only: str | None = None) -> None:
     """Brings the catalog up to date, with or without a scheduler. Quick if nothing has changed.
 
     Beside a scheduler, which will finish the job, it waits only a few seconds for a slow file.
+    `only` is the one file that matters to the caller.
     """
     if not database.exists() and not Survey(database.project, {}).files:
         return
@@ -173,7 +189,7 @@ def refresh(database: Database) -> None:
         schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
     attended = any(presence.seems_alive(database, each) for each in schedulers)
     catalog = Catalog(database, any_environment=attended)
-    names = catalog.scan()
+    names = catalog.scan_for(only) if only else catalog.scan()
     if not attended:
         long_ago = utcnow() - timedelta(seconds=database.project.settings.reload_interval)
         names = sorted({*names, *catalog.failed_quickly(), *catalog.loaded_before(long_ago)})

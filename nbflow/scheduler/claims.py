@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nbflow.model.catalog import Claim, FileRecord
 from nbflow.model.errors import LoadError
 from nbflow.model.spec import DagSpec, LoadedFile
-from nbflow.notebook.schedule_file import dag_id_of, is_schedule_file
+from nbflow.notebook.schedule_file import SUFFIX, dag_id_of
 
 
 class Settled(NamedTuple):
@@ -19,22 +19,25 @@ class Settled(NamedTuple):
 def settle(files: Iterable[FileRecord], holders: Mapping[str, str]) -> Settled:
     """`holders` are the files that define DAGs now: a stray copy must not stop the original."""
     files = list(files)
-    schedules = [record for record in files if is_schedule_file(PurePath(record.file))]
+    schedules = [record for record in files if record.file.lower().endswith(SUFFIX)]
     taken_over = {(c.dag_id, c.source_file) for record in schedules for c in record.claims}
     # Else a typo in a schedule would let its notebook run with other settings.
     broken = {dag_id_of(PurePath(record.file)) for record in schedules if record.errors}
     bids: dict[str, list[tuple[str, Claim]]] = defaultdict(list)
     for record in files:
         for claim in record.claims:
-            names = {claim.dag_id, dag_id_of(PurePath(record.file))}
             yields = record.file.lower().endswith(".ipynb") and any(
-                name in broken or (name, record.file) in taken_over for name in names
+                name in broken or (name, record.file) in taken_over
+                for name in (claim.dag_id, dag_id_of(PurePath(record.file)))
             )
             if not yields:
                 bids[claim.dag_id].append((record.file, claim))
     settled = Settled({}, [])
     for dag_id, rivals in bids.items():
-        kept = rivals if len(rivals) == 1 else [b for b in rivals if b[0] == holders.get(dag_id)]
+        if len(rivals) == 1:
+            settled.winners[dag_id] = rivals[0]
+            continue
+        kept = [bid for bid in rivals if bid[0] == holders.get(dag_id)]
         if kept:
             settled.winners[dag_id] = kept[0]
         losers = [bid for bid in rivals if bid not in kept[:1]]

@@ -24,8 +24,13 @@ Ignores = Callable[[str], bool]
 
 @dataclass
 class Listing:
-    files: list[Path] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # Whole paths; `Path` is slow by the thousand.
     folders: list[Path] = field(default_factory=list)
+    links: list[Path] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(map(Path, self.names))
 
 
 def find_dag_files(folder: Path, settings: Settings) -> list[Path]:
@@ -57,14 +62,16 @@ def list_folder(root: Path, settings: Settings) -> Listing:
                 continue
             with suppress(OSError):
                 name = prefix + entry.name + ("/" if entry.is_dir() else "")
-                if any(ignores(name) for ignores in rules):
+                if rules and any(ignores(name) for ignores in rules):
                     continue
                 if _NOT_UTF_8.search(name):  # It can't be stored, which would hold up all others.
                     _warn_once(entry.path)
                 elif entry.is_dir():
                     visit(folder / entry.name, name, rules)
                 elif name.lower().endswith(_SUFFIXES) and entry.is_file():
-                    listing.files.append(folder / entry.name)
+                    listing.names.append(entry.path)
+                    if entry.is_symlink():
+                        listing.links.append(Path(entry.path))
 
     with suppress(FileNotFoundError, NotADirectoryError):
         visit(root, "", [])

@@ -63,10 +63,6 @@ def is_met(condition: AssetCondition, updated: Collection[str]) -> bool:
     return any(answers) and (condition.mode == "any" or all(answers))
 
 
-def assets_in(condition: AssetCondition) -> set[str]:
-    return set(condition.assets).union(*map(assets_in, condition.parts))
-
-
 def _room(spec: DagSpec) -> int:
     if isinstance(spec.schedule.ticks, Continuous):
         return 1

@@ -90,7 +90,7 @@ def _triggering_events(
 ) -> list[AssetEvent]:
     if condition is None:
         return []
-    events = assets.find(db, due.assets_in(condition), dag.last_asset_event)
+    events = assets.find(db, condition.all_assets(), dag.last_asset_event)
     return events if due.is_met(condition, {event.asset for event in events}) else []
 
 

@@ -22,9 +22,9 @@ from nbflow.version import __version__
 _PASSING = ("_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "NBFLOW_HOME", "NBFLOW_OWNER")
 
 
-def stamp_of(path: Path) -> str:
+def stamp_of(path: Path | str) -> str:
     try:
-        found = path.stat()
+        found = os.stat(path)
     except OSError:
         return ""
     return f"{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_size}"
@@ -41,6 +41,7 @@ class Survey:
 
     project: Project
     variables: dict[str, str]
+    only: tuple[str, ...] = ("",)  # The endings of the files that matter.
 
     @cached_property
     def listing(self) -> Listing:
@@ -49,8 +50,9 @@ class Survey:
     @cached_property
     def files(self) -> dict[str, str]:
         """The stamp of each file in dags/."""
-        start = len(str(self.project.root).rstrip("/")) + 1
-        return {str(path)[start:]: stamp_of(path) for path in self.listing.files}
+        root, endings = os.path.join(self.project.root, ""), tuple(map(str.lower, self.only))
+        paths = (path for path in self.listing.names if path.lower().endswith(endings))
+        return {path.removeprefix(root): stamp_of(path) for path in paths}
 
     @cached_property
     def environment(self) -> str:
@@ -61,7 +63,7 @@ class Survey:
 
     @cached_property
     def neighbours(self) -> str:
-        plugins = list_folder(self.project.root / "plugins", self.project.settings).files
+        plugins = list_folder(self.project.plugins, self.project.settings).names
         helpers = [*plugins, *sorted(self.project.root.glob("*.py"))]
         own = (stamp for file, stamp in self.files.items() if file.endswith(".py"))
         return _digest([*own, *map(stamp_of, helpers), *sorted(self.variables.items())])
@@ -88,7 +90,7 @@ class Survey:
         )
 
     def stamp(self, name: str) -> str:
-        return stamp_of(self.project.root / name)
+        return stamp_of(os.path.join(self.project.root, name))
 
 
 def _digest(parts: Iterable[object]) -> str:

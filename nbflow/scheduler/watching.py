@@ -29,7 +29,7 @@ class Watcher:
 
     def follow(self, folders: set[Path], inputs: set[Path]) -> None:
         root = self._project.root
-        self._folders, self._inputs = folders | {root / "plugins"}, inputs
+        self._folders, self._inputs = folders | {self._project.plugins}, inputs
         wanted = {root, *self._folders, *inputs, *(path.parent for path in inputs)}
         watched = {path: path.stat().st_ino for path in wanted if _can_watch(path)}
         if watched == self._watched:

@@ -166,3 +166,22 @@ def test_markup_in_a_drawing_stays_text():
     drawn = picture(graph_of(spec), "svg").decode()
     assert drawn.count('class="node"') == 2
     assert all(each in drawn for each in ("&lt;b&gt;", "&lt;i&gt;", "&lt;u&gt;", ">a:b\\<"))
+
+
+def test_a_long_list_of_dags_is_searched_and_cut_before_it_is_summed_up(client):
+    define(client.database, spec_of("b", tags=("Größe",), description="50% off"), NOW)
+    define(
+        client.database, spec_of("c", "dags/100%_é.py", tasks=(TaskSpec("t", outlets=("x",)),)), NOW
+    )
+    add_run(client.database, datetime.now(UTC), "c", "failed")
+    add_run(client.database, NOW, "b", "failed")
+
+    def ids(found):
+        return [each.dag_id for each in found]
+
+    assert ids(client.dags.list(limit=2)) == ["a", "b"]
+    assert ids(client.dags.list(search="OFF größe", limit=1)) == ["b"]
+    assert ids(client.dags.run_lately(2)) == ["b", "c"]
+    assert ids(client.runs.failed_lately(10)) == ["c"]
+    assert client.dags.of_file(client.project.dags / "100%_é.py") == ["c"]
+    assert [(each.asset, each.producers) for each in client.dags.assets()] == [("x", [("c", "t")])]

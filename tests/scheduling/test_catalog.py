@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from nbflow.client.sources import discover
 from nbflow.model.base import utcnow
 from nbflow.scheduler.catalog import Catalog, refresh
 from nbflow.store import dag_files, dags, tables, variables
@@ -146,3 +147,18 @@ def test_loading_a_lambda_again_stores_no_new_version(store, project):
         assert look(store) == ({"a": "dags/a.py"}, [])
     with store.read() as db:
         assert len(db.execute(tables.versions.select()).all()) == 1
+
+
+def test_a_look_at_one_dag_loads_no_other_but_sees_a_new_schedule(store, project):
+    write_notebook(project.dags / "a.ipynb", "x = 1")
+    write_notebook(project.dags / "b.ipynb", "x = 1")
+    refresh(store)
+    other = dag_of(store, "b")
+    write_notebook(project.dags / "b.ipynb", "x = 2")
+    write(project.dags / "a.dag.toml", 'notebook = "a.ipynb"\nschedule = "@daily"')
+
+    assert discover(store, "a").file == "dags/a.dag.toml"
+    assert dag_of(store, "b") == other
+    (project.dags / "b.ipynb").rename(project.dags / "c.ipynb")
+    assert not discover(store, "b").in_folder
+    assert dag_of(store, "c").in_folder

@@ -14,6 +14,8 @@ from nbflow.model.states import RunState, RunType
 if TYPE_CHECKING:
     from nbflow.client.views import RunView
 
+ROWS_IN_A_TABLE = 1000
+
 one_run = click.argument("run_id", metavar="[RUN_ID|DATE]", required=False)
 
 
@@ -72,12 +74,14 @@ def list_runs(
     found = client().runs.list(
         dag_id,
         (RunState(state),) if state else (),
-        limit,
+        limit or (ROWS_IN_A_TABLE if output == "table" else None),
         start=start,
         end=end,
         run_types=kinds if no_backfill else (),
     )
     print_rows([_row(run, output) for run in found], output, "No runs.")
+    if not limit and output == "table" and len(found) == ROWS_IN_A_TABLE:
+        note(f"These are the latest {ROWS_IN_A_TABLE:,}. `-o plain` and `-o json` list all.")
 
 
 @click.command(epilog=examples("nbflow dags state sales 2030-01-31"))

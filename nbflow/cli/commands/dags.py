@@ -1,5 +1,6 @@
 """`nbflow dags`: the verbs about DAGs themselves. `dag_runs` has those about their runs."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ def dags() -> None:
 @options.verbose
 def list_dags(columns: str | None, subdir: str | None, output: str) -> None:
     """List the DAGs."""
-    found, errors = client().dags.survey(subdir)
+    found, errors = client().dags.survey(subdir, next_runs=bool(columns))
     rows = [_details(dag) for dag in found]
     names = [name.strip() for name in columns.split(",")] if columns else LIST_COLUMNS
     for name in names if rows else ():
@@ -72,7 +73,7 @@ def details(dag_id: str, output: str) -> None:
 @options.verbose
 def list_import_errors(subdir: str | None, output: str) -> int:
     """Say why files didn't load. Exits 1 if any didn't."""
-    _, errors = client().dags.survey(subdir)
+    _, errors = client().dags.survey(subdir, next_runs=False)
     if output == "table":
         click.echo("\n\n".join(map(str, errors)) or "No import errors.")
     else:
@@ -85,7 +86,7 @@ def list_import_errors(subdir: str | None, output: str) -> int:
 @options.verbose
 def reserialize() -> None:
     """Load the dags folder now, unless the scheduler is watching it."""
-    found, errors = client().dags.survey()
+    found, errors = client().dags.survey(next_runs=False)
     click.echo(f"{len(found)} DAGs, {len(errors)} errors.")
 
 
@@ -183,7 +184,7 @@ def draw(graph: "Graph", file: str | None) -> None:
 def _chosen(dag_id: str, is_pattern: bool, subdir: str | None, verb: str, yes: bool) -> list[str]:
     if not is_pattern:
         return [client().dags.discover(dag_id, subdir)]
-    found, _ = client().dags.survey()
+    found, _ = client().dags.survey(next_runs=False)
     chosen = options.matching(dag_id, [dag.dag_id for dag in found], "DAG")
     confirm(f"{verb} {', '.join(chosen)}?", yes)
     return chosen
@@ -193,7 +194,7 @@ def _details(dag: "DagSummary") -> dict[str, Any]:
     following = dag.next_run
     return {
         "dag_id": dag.dag_id,
-        "fileloc": str(client().project.root / dag.file),
+        "fileloc": os.path.join(client().project.root, dag.file),
         "owners": dag.owners,
         "is_paused": dag.paused,
         "is_active": dag.in_folder,

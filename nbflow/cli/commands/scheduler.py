@@ -10,6 +10,8 @@ from nbflow.cli import options
 from nbflow.cli.options import client, examples
 from nbflow.cli.output import print_json, print_rows
 
+DAGS_SHOWN = 50
+
 
 @click.command(epilog=examples("nbflow start"))
 def start() -> None:
@@ -31,14 +33,16 @@ def stop() -> None:
 
 @click.command(epilog=examples("nbflow status", "nbflow status --json"))
 @options.as_json
-def status(as_json: bool) -> None:
+@click.option("--all", "every", is_flag=True, help=f"Not just the {DAGS_SHOWN} that ran last.")
+def status(as_json: bool, every: bool) -> None:
     """Show the scheduler's state, and each DAG's runs."""
     from msgspec.structs import asdict
 
     from nbflow.client import text
     from nbflow.scheduler.upkeep.usage import disk_use
 
-    found, dags, errors = client().scheduler.status(), client().dags.list(), client().dags.errors()
+    found, errors = client().scheduler.status(), client().dags.errors()
+    dags = client().dags.list() if as_json or every else client().dags.run_lately(DAGS_SHOWN)
     disk = disk_use(client().database) if client().exists() else None
     if as_json:
         print_json(asdict(found) | {"dags": dags, "errors": errors, "disk": disk})
@@ -49,6 +53,8 @@ def status(as_json: bool) -> None:
     if dags:
         click.echo()
         print_rows(text.dag_rows(dags), "table")
+    if others := len(client().dags.ids()) - len(dags):
+        click.echo(f"These ran last. `nbflow status --all` shows {others} more.")
     for error in errors:
         click.echo(f"Error: {error}")
 

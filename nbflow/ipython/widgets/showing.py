@@ -108,7 +108,9 @@ def _view_bundle(
     if view not in VIEWS:
         raise NotFound.among("view", view, VIEWS, f"There are: {', '.join(VIEWS)}.")
     if view == "status" or dag_id is None:
-        return _over(stills.of_status(client.scheduler.status(), client.dags.list()), _live(client))
+        shown = client.dags.run_lately(stills.MOST_ROWS)
+        still = stills.of_status(client.scheduler.status(), shown, len(client.dags.ids()))
+        return _over(still, _live(client))
     place = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id}
     if view == "graph":
         still = stills.of_graph(client.dags.graph(dag_id, run_id))

@@ -16,14 +16,14 @@ Still = dict[str, str]  # By MIME type.
 # With the widget's own code, a saved view stays under 100 kB.
 MOST_BYTES = 16_000
 LOG_BYTES = 6000
-_MOST_ROWS = 25
+MOST_ROWS = 25
 _LONGEST_CELL = 100
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def of_graph(graph: Graph) -> Still:
     title = graph.dag_id + (f": {graph.run.state}" if graph.run else "")
-    if len(graph.nodes) > _MOST_ROWS:
+    if len(graph.nodes) > MOST_ROWS:
         counts = Counter(node.state or "not started" for node in graph.nodes)
         return _table(title, [{"state": state, "tasks": count} for state, count in counts.items()])
     rows = [
@@ -65,7 +65,7 @@ def of_xcoms(dag_id: str, xcoms: Sequence[XComView]) -> Still:
     return _table(f"{dag_id}: {text.counted(len(rows), 'XCom')}", rows)
 
 
-def of_status(status: SchedulerStatus, dags: Sequence[DagSummary]) -> Still:
+def of_status(status: SchedulerStatus, dags: Sequence[DagSummary], total: int) -> Still:
     rows = [
         {
             "DAG": dag.dag_id,
@@ -77,7 +77,8 @@ def of_status(status: SchedulerStatus, dags: Sequence[DagSummary]) -> Still:
         }
         for dag in dags
     ]
-    return _table(f"The scheduler is {'running' if status.running else 'stopped'}.", rows)
+    which = f" Of {total} DAGs, these ran last." if total > len(dags) else ""
+    return _table(f"The scheduler is {'running' if status.running else 'stopped'}.{which}", rows)
 
 
 def _table(title: str, rows: Sequence[text.Row]) -> Still:
@@ -85,7 +86,7 @@ def _table(title: str, rows: Sequence[text.Row]) -> Still:
         return {"text/plain": title}
     shown = [
         {name: text.cell(value)[:_LONGEST_CELL] for name, value in row.items()}
-        for row in rows[:_MOST_ROWS]
+        for row in rows[:MOST_ROWS]
     ]
     while True:
         caption = title + (
