@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nbflow.client import Client
 
 F = TypeVar("F", bound=Callable[..., Any])
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
 def client() -> "Client":
@@ -70,12 +71,26 @@ def typed_or_piped(text: str) -> str:
     return sys.stdin.read().rstrip("\r\n")
 
 
-def complete_dag_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from nbflow.client import Client
+def completing(names: Callable[["Client", dict[str, Any]], Iterable[str]]) -> Completer:
+    """`names` gets the client and the arguments typed so far."""
 
-    with suppress(NbflowError), Client() as reader:
-        return [dag_id for dag_id in reader.dags.ids() if dag_id.startswith(typed)]
-    return []
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        from nbflow.client import Client
+
+        with suppress(NbflowError), Client() as reader:
+            return [name for name in names(reader, context.params) if name.startswith(typed)]
+        return []
+
+    return complete
+
+
+def _task_ids(reader: "Client", given: dict[str, Any]) -> list[str]:
+    dag = reader.dags.get(given.get("dag_id") or given.get("target") or "")
+    return [each.task_id for each in dag.spec.tasks]
+
+
+complete_dag_ids = completing(lambda reader, _: reader.dags.ids())
+complete_task_ids = completing(_task_ids)
 
 
 def complete_targets(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
@@ -101,7 +116,7 @@ def accepted(*names: str, is_flag: bool = True) -> Callable[[F], F]:
 
 dag_id = click.argument("dag_id", shell_complete=complete_dag_ids)
 target = click.argument("target", metavar="FILE|DAG_ID", shell_complete=complete_targets)
-task = click.argument("task_id", metavar="[TASK]", required=False)
+task = click.argument("task_id", metavar="[TASK]", required=False, shell_complete=complete_task_ids)
 which_dag = click.option("--dag", "dag_id", metavar="ID", help="One of a file's several DAGs.")
 start_date = click.option("-s", "--start-date", "start", metavar="DATE", help="From this date.")
 end_date = click.option("-e", "--end-date", "end", metavar="DATE", help="Up to and including this.")

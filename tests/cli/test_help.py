@@ -4,12 +4,11 @@ import sys
 
 import click
 import pytest
+from click.shell_completion import BashComplete
 
 from nbflow.cli.main import COMMANDS, OLD_SPELLINGS, load_command
-from nbflow.model.base import utcnow
-from nbflow.store.database import Database
+from nbflow.cli.main import cli as root
 from tests.support.commands import nbflow
-from tests.support.history import add_run
 
 
 def every_command():
@@ -56,18 +55,30 @@ def test_windows_is_pointed_to_wsl(cli, monkeypatch):
         assert "wsl --install" in cli("status", expect=2).err
 
 
-def test_the_shell_completes_dag_ids(cli, project):
-    database = Database(project)
-    for dag_id in ("sales", "stock"):
-        add_run(database, utcnow(), dag_id)
-    database.close()
+def test_the_shell_completes_ids(cli, project):
+    cli("init")
+    cli("dags", "reserialize")
+    cli("variables", "set", "region", "EU")
+    cli("connections", "add", "shop", "--conn-type", "sqlite")
+    offers = {
+        "tasks test hello gr": ["greet"],
+        "logs hello gr": ["greet"],
+        "logs unknown ": [],
+        "variables get ": ["region"],
+        "connections test s": ["shop"],
+        "pools get ": ["default_pool"],
+    }
+    completer = BashComplete(root, {}, "nbflow", "_NBFLOW_COMPLETE")
+    for line, offered in offers.items():
+        *words, typed = line.split(" ")
+        assert [each.value for each in completer.get_completions(words, typed)] == offered, line
     assert "_NBFLOW_COMPLETE=bash_complete" in cli("completion", "bash").out
     asked = {
         "_NBFLOW_COMPLETE": "bash_complete",
-        "COMP_WORDS": "nbflow dags pause sa",
+        "COMP_WORDS": "nbflow dags pause he",
         "COMP_CWORD": "3",
     }
-    assert nbflow(env=os.environ | asked).stdout == "plain,sales\n"
+    assert nbflow(env=os.environ | asked).stdout == "plain,hello\n"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from nbflow.cli.options import examples
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
-    """Print a script that completes commands and DAG ids."""
+    """Print a script that completes commands, options and ids."""
     from click.shell_completion import shell_complete
 
     root = click.get_current_context().find_root().command

@@ -18,6 +18,12 @@ ADD_EXAMPLE = "nbflow connections add shop --conn-uri postgres://ada@localhost:5
 show_secrets = click.option(
     "--show-secrets", "--show-values", is_flag=True, help="Print passwords and secret extras."
 )
+stored_conn_id = click.argument(
+    "conn_id",
+    shell_complete=options.completing(
+        lambda reader, _: [each.conn_id for each in reader.connections.list()]
+    ),
+)
 
 
 @click.group(epilog=examples(ADD_EXAMPLE, "nbflow connections test shop"))
@@ -37,7 +43,7 @@ def list_connections(conn_id: str | None, show_secrets: bool, output: str) -> No
 
 
 @connections.command(epilog=examples("nbflow connections get shop -o json"))
-@click.argument("conn_id")
+@stored_conn_id
 @show_secrets
 @options.output
 @options.accepted("--color", is_flag=False)
@@ -91,7 +97,7 @@ def add(
 
 
 @connections.command(epilog=examples("nbflow connections delete shop"))
-@click.argument("conn_id")
+@stored_conn_id
 @options.accepted("--color", is_flag=False)
 @options.verbose
 def delete(conn_id: str) -> None:
@@ -101,7 +107,7 @@ def delete(conn_id: str) -> None:
 
 
 @connections.command(epilog=examples("nbflow connections test shop"))
-@click.argument("conn_id")
+@stored_conn_id
 @options.verbose
 def test(conn_id: str) -> int:
     """Try a connection. Exits 1 if it fails."""

@@ -12,6 +12,13 @@ from nbflow.cli.output import note, print_rows, write_export
 if TYPE_CHECKING:
     from nbflow.client.views import PoolView
 
+stored_name = click.argument(
+    "name",
+    shell_complete=options.completing(
+        lambda reader, _: [each.name for each in reader.pools.list()]
+    ),
+)
+
 
 @click.group(epilog=examples("nbflow pools set warehouse 4 'Queries at once'"))
 def pools() -> None:
@@ -27,7 +34,7 @@ def list_pools(output: str) -> None:
 
 
 @pools.command(epilog=examples("nbflow pools get warehouse"))
-@click.argument("name")
+@stored_name
 @options.output
 @options.verbose
 def get(name: str, output: str) -> None:
@@ -40,7 +47,7 @@ def get(name: str, output: str) -> None:
     context_settings={"ignore_unknown_options": True},  # For -1.
     epilog=examples("nbflow pools set warehouse 4 'Queries at once'"),
 )
-@click.argument("name")
+@stored_name
 @click.argument("slots", type=int)
 @click.argument("description", default="")
 @click.option("--include-deferred", is_flag=True, hidden=True)
@@ -53,7 +60,7 @@ def set_pool(name: str, slots: int, description: str, include_deferred: bool, ou
 
 
 @pools.command(epilog=examples("nbflow pools delete warehouse"))
-@click.argument("name")
+@stored_name
 @options.output
 @options.verbose
 def delete(name: str, output: str) -> None:

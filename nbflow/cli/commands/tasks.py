@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nbflow.client.views import TaskView
     from nbflow.model.spec import DagSpec
 
-task_id = click.argument("task_id")
+task_id = click.argument("task_id", shell_complete=options.complete_task_ids)
 one_run = click.argument("run_id", metavar="[RUN_ID|DATE]", required=False)
 
 

@@ -10,6 +10,13 @@ from nbflow.cli.options import client, examples, typed_or_piped
 from nbflow.cli.output import note, print_rows, write_export
 from nbflow.model.errors import InputError, NotFound
 
+stored_key = click.argument(
+    "key",
+    shell_complete=options.completing(
+        lambda reader, _: [each.key for each in reader.variables.list()]
+    ),
+)
+
 
 @click.group(epilog=examples("nbflow variables set region EU", "nbflow variables list"))
 def variables() -> None:
@@ -25,7 +32,7 @@ def list_variables(output: str) -> None:
 
 
 @variables.command(epilog=examples("nbflow variables get region --default EU"))
-@click.argument("key")
+@stored_key
 @click.option("-d", "--default", help="Print this if there is no such variable.")
 @click.option("-j", "--json", "is_json", is_flag=True, help="Check that the value is JSON.")
 @options.verbose
@@ -49,7 +56,7 @@ def get(key: str, default: str | None, is_json: bool) -> None:
     context_settings={"ignore_unknown_options": True},  # A value may be a negative number.
     epilog=examples("nbflow variables set region EU", "nbflow variables set api_token - < token"),
 )
-@click.argument("key")
+@stored_key
 @click.argument("value")
 @click.option("--description", help="What it is for.")
 @click.option("-j", "--json", "is_json", is_flag=True, help="Store the value as JSON.")
@@ -70,7 +77,7 @@ def set_variable(key: str, value: str, description: str | None, is_json: bool) -
 
 
 @variables.command(epilog=examples("nbflow variables delete region"))
-@click.argument("key")
+@stored_key
 @options.verbose
 def delete(key: str) -> None:
     """Delete a variable."""
