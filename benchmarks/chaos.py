@@ -1,8 +1,9 @@
 """Kills nbflow's processes at random while it works, then checks it against an outside ledger.
 
-    python -m benchmarks.chaos [--kills 1000] [--seed 0]
+    python -m benchmarks.chaos [--kills 1000] [--seed 0] [--projects 3]
 
-The tasks write the ledger themselves, so it doesn't depend on anything that nbflow records.
+The tasks write the ledger themselves, so it doesn't depend on anything that nbflow records. The
+kills are shared among several projects that work at once.
 """
 
 import argparse
@@ -15,9 +16,10 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import psutil
@@ -30,7 +32,8 @@ from nbflow.store import dags, runs, signals, tasks
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
-TICK_SECONDS = {"python": 3, "notebook": 6}
+STEP_SECONDS = 0.25
+TICK_SECONDS = {"python": 2, "notebook": 4}
 VICTIMS = {"scheduler": 3, "driver": 2, "task": 4, "any": 3, "everything": 1}
 
 # A step holds a lock while it runs, so one that can't take it has met a living twin.
@@ -50,9 +53,9 @@ def step(context, total=None):
         except BlockingIOError:
             note("twin")
         note("start")
-        time.sleep(0.25)
+        time.sleep(STEP_SECONDS)
         note("end")
-"""
+""".replace("STEP_SECONDS", str(STEP_SECONDS))
 PYTHON_DAG = f"""
 import datetime
 from nbflow import DAG, get_current_context, task
@@ -110,17 +113,28 @@ class Chaos:
         self.set_paused(False)
         while self.kills.total() < kills:
             self.keep_two_schedulers()
-            time.sleep(self.chance.expovariate(1))
-            self.note_successes()
             (kind,) = self.chance.choices(list(VICTIMS), list(VICTIMS.values()))
+            self.wait_for_a_moment(kind)
+            self.note_successes()
             if victims := self.victims(kind):
                 self.kill(victims)
                 self.kills[kind] += 1
+                if self.kills.total() % 50 == 0:
+                    print(f"{self.root.name}: {self.kills.total()} of {kills} kills", flush=True)
         self.keep_two_schedulers()
         self.set_paused(True)
-        self.wait(lambda: not self.unfinished_runs(), 120)
+        self.wait(lambda: not self.unfinished_runs(), 120, pause=0.3)
         daemon.stop(self.database.project)
-        self.wait(lambda: not self.processes(), 30)
+        self.wait(lambda: not self.processes(), 30, pause=0.3)
+
+    def wait_for_a_moment(self, kind):
+        """Either any moment, or one around a task's start and end, however busy the machine is."""
+        if kind != "task" and self.chance.random() < 0.5:
+            time.sleep(self.chance.expovariate(2))
+            return
+        size = (self.root / "ledger").stat().st_size
+        self.wait(lambda: (self.root / "ledger").stat().st_size > size, 10)
+        time.sleep(self.chance.uniform(0, STEP_SECONDS * (0.5 if kind == "task" else 1.2)))
 
     def set_paused(self, paused):
         with self.database.write(signals.DAGS) as db:
@@ -185,10 +199,10 @@ class Chaos:
             if run.ended_at:
                 self.settled_runs.add(run.id)
 
-    def wait(self, condition, seconds):
+    def wait(self, condition, seconds, pause=0.02):
         deadline = time.monotonic() + seconds
         while not condition() and time.monotonic() < deadline:
-            time.sleep(0.2)
+            time.sleep(pause)
 
     def faults(self):
         self.note_successes()
@@ -224,31 +238,45 @@ class Chaos:
                     yield f"A tick of {dag_id} doubled or vanished after {tick}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--kills", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+def try_project(kills, seed):
+    """Returns counts of what happened, and the faults."""
     root = Path(tempfile.mkdtemp(prefix="nbflow-chaos-")).resolve()
     os.environ |= {"NBFLOW_HOME": str(root), "CHAOS_FOLDER": str(root)}
     write_project(root)
-    chaos = Chaos(root, arguments.seed)
+    chaos = Chaos(root, seed)
     try:
-        chaos.run(arguments.kills)
+        chaos.run(kills)
         faults = list(chaos.faults())
     finally:
         while left := chaos.processes():
             chaos.kill(left)
-    attempts = sum(event == "start" for event, *_ in chaos.ledger())
-    succeeded = sum(run.state == "success" for run in chaos.all_runs())
-    print(f"{chaos.kills.total()} kills: {dict(chaos.kills)}")
+    events = Counter(event for event, *_ in chaos.ledger())
+    done = Counter(run.dag_id for run in chaos.all_runs() if run.state == "success")
+    faults += [f"No run of {dag_id} succeeded" for dag_id in TICK_SECONDS if not done[dag_id]]
+    if not faults:
+        shutil.rmtree(root)
+    work = Counter(runs=done.total(), attempts=events["start"], cut=events["start"] - events["end"])
+    return chaos.kills, work, [f"{root}: {fault}" for fault in faults]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--projects", type=int, default=os.cpu_count() + 1)
+    arguments = parser.parse_args()
+    count = arguments.projects
+    shares = [len(range(number, arguments.kills, count)) for number in range(count)]
+    seeds = [f"{arguments.seed}/{number}" for number in range(count)]
+    with ProcessPoolExecutor(count) as pool:
+        kills, work, faults = zip(*pool.map(try_project, shares, seeds), strict=True)
+    kills, work, faults = sum(kills, Counter()), sum(work, Counter()), list(chain(*faults))
+    print(f"{kills.total()} kills: {dict(kills)}")
     print(
-        f"{succeeded} runs and {len(chaos.first_success)} tasks succeeded, in {attempts} attempts."
+        f"{work['runs']} runs succeeded. Of {work['attempts']} attempts, {work['cut']} were cut short."
     )
     print(*faults, f"{len(faults)} faults.", sep="\n")
-    if faults or not succeeded:
-        sys.exit(f"The project is kept in {root}")
-    shutil.rmtree(root)
+    sys.exit(bool(faults))
 
 
 if __name__ == "__main__":

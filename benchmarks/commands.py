@@ -1,58 +1,153 @@
-"""Times the commands that only read, on a new project and on a large one.
+"""Times every command, magic, view and REST route, on a new project and on a large one.
 
-python -m benchmarks.commands [--dags 1000] [--tasks 1000000]
+    python -m benchmarks.commands [--dags 1000] [--tasks 1000000] [--rounds 3] [PART ...]
+
+The new project has one page of runs, so that both show the same. Widgets, Lab and the web page get
+their data through the views. `interfaces.toml` has what is asked of each.
 """
 
 import argparse
+import io
+import json
+import os
+import shlex
 import subprocess
 import sys
 import time
+import tomllib
+from collections import defaultdict
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from pathlib import Path
 from statistics import median
+from string import Template
 
-from benchmarks.scheduler import add_history, new_project, write_dag
-from nbflow.scheduler.catalog import refresh
-from nbflow.store.database import Database
+import requests
+from IPython.core.interactiveshell import InteractiveShell
 
-COMMANDS = (
-    "--help",
-    "status",
-    "dags list",
-    "dags list-runs -d timed",
-    "dags next-execution timed",
-    "tasks list timed",
-    "logs timed",
-    "xcom timed",
-    "variables list",
-    "pools list",
-)
+from benchmarks.projects import TASKS_PER_RUN, scheduled_project, wait_until
+from nbflow.server import operations
+from nbflow.server.access import Role
+from nbflow.server.site import Site
+
+STEPS = tomllib.loads(Path(__file__).with_name("interfaces.toml").read_text())
+NBFLOW = [sys.executable, "-m", "nbflow"]
+PAGE_OF_TASKS = 100 * TASKS_PER_RUN
+USUAL_LOG_BYTES = 1_000_000
 
 
-def seconds(command, folder):
-    began = time.perf_counter()
-    arguments = [sys.executable, "-m", "nbflow", *command.split()]
-    subprocess.run(arguments, cwd=folder, capture_output=True, check=True)
-    return time.perf_counter() - began
+@contextmanager
+def commands(client):
+    def ask(step):
+        command = [*NBFLOW, *shlex.split(step)]
+        done = subprocess.run(command, cwd=client.project.root, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{step}: {done.stdout}{done.stderr}")
+
+    yield ask
 
 
-def measure(dag_count, task_count):
-    with new_project() as project:
-        for name in ["timed", *(f"other_{number}" for number in range(dag_count - 1))]:
-            write_dag(project, name)
-        refresh(database := Database(project))
-        add_history(database, task_count)
-        seconds("run timed", project.root)
-        return {each: median(seconds(each, project.root) for _ in range(3)) for each in COMMANDS}
+@contextmanager
+def magics(client):
+    shell = InteractiveShell.instance()
+    shell.extension_manager.load_extension("nbflow")
+
+    def ask(step):
+        with chdir(client.project.root), redirect_stdout(io.StringIO()):
+            shell.run_line_magic("nbflow", step)
+
+    yield ask
+
+
+@contextmanager
+def views(client):
+    site = Site(client.project)
+
+    def ask(step):
+        name, _, arguments = step.partition(" ")
+        given = tomllib.loads(f"given = {{{arguments}}}")["given"]
+        operations.call(site, Role.ADMIN, name, json.dumps(given).encode())
+
+    yield ask
+
+
+@contextmanager
+def routes(client):
+    client.users.create("benchmark", "Admin", os.urandom(16).hex())
+    session = requests.Session()
+    session.headers["Authorization"] = f"Bearer {client.users.create_token('benchmark')}"
+    command = [*NBFLOW, "webserver", "-p", "0"]
+    with subprocess.Popen(command, cwd=client.project.root, stdout=subprocess.PIPE) as server:
+        said = server.stdout.readline().decode().split()
+        url = next(word for word in said if word.startswith("http")).rstrip(".")
+
+        def ask(step):
+            method, path, *body = step.split(" ", 2)
+            answer = session.request(
+                method, f"{url}api/v1{path}", json=json.loads(*body) if body else None
+            )
+            if not answer.ok:
+                raise RuntimeError(f"{step}: {answer.text}")
+
+        try:
+            yield ask
+        finally:
+            server.terminate()
+
+
+PARTS = {part.__name__: part for part in (commands, magics, views, routes)}
+
+
+def furnish(client, log_bytes):
+    """Gives the steps a notebook, a broken file, and a real run with a long log."""
+    client.create_example()
+    client.run(client.project.root / "notebooks/sales.ipynb")
+    run = client.runs.find("timed", client.run("timed", run_id="real").run_id)
+    log = client.project.log_path(run.id, "t9", -1, 1)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("A line of a chatty task's log, fifty bytes long.\n\n" * (log_bytes // 50))
+
+
+def settle(client):
+    def is_idle():
+        status = client.scheduler.status()
+        return not (status.running_runs or status.queued_runs)
+
+    wait_until(is_idle)
+
+
+def measure(part, clients, rounds):
+    """Each step is timed on one project and then the other, so that both meet the same noise."""
+    seconds = defaultdict(lambda: [[] for _ in clients])
+    with ExitStack() as stack:
+        askers = [stack.enter_context(PARTS[part](client)) for client in clients]
+        for number in range(rounds):
+            for step in STEPS[part].strip().splitlines():
+                for client, ask, times in zip(clients, askers, seconds[step], strict=True):
+                    began = time.perf_counter()
+                    ask(Template(step).substitute(STEPS["names"], round=number))
+                    times.append(time.perf_counter() - began)
+                    settle(client)
+                if number == rounds - 1:
+                    yield step, *(1000 * median(times) for times in seconds[step])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--dags", type=int, default=1000)
     parser.add_argument("--tasks", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    new, large = measure(1, 0), measure(arguments.dags, arguments.tasks)
-    print("| Command | New project, ms | Large project, ms |\n|---|---|---|")
-    for command in COMMANDS:
-        print(f"| `{command}` | {1000 * new[command]:.0f} | {1000 * large[command]:.0f} |")
+    with (
+        scheduled_project(1, PAGE_OF_TASKS) as new,
+        scheduled_project(arguments.dags, arguments.tasks) as large,
+    ):
+        furnish(new, USUAL_LOG_BYTES)
+        furnish(large, 10 * USUAL_LOG_BYTES)
+        for part in arguments.parts or PARTS:
+            print(f"\n| {part.title()} | New, ms | Large, ms | Ratio |\n|---|---|---|---|")
+            for step, short, long in measure(part, (new, large), arguments.rounds):
+                print(f"| `{step}` | {short:.1f} | {long:.1f} | {long / short:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.scheduler import new_project
+from benchmarks.projects import new_project
 
 PYTHON = "from datetime import datetime\nfrom nbflow import DAG, BashOperator, task\n"
 
