@@ -2,6 +2,9 @@
 
 from nbflow.model.base import Record
 
+# A set of texts must list them in the same order in every kernel of a run, also after a resume.
+KERNEL_DEFAULTS = {"PYTHONHASHSEED": "0"}
+
 
 class Launch(Record):
     argv: tuple[str, ...]

@@ -42,8 +42,8 @@ def launch(launcher: Launcher, orders: Begin) -> Child:
 
 
 class Fresh:
-    def __init__(self, supervisor: Supervisor) -> None:
-        self.supervisor = supervisor
+    def __init__(self, supervisor: Supervisor, defaults: dict[str, str] | None = None) -> None:
+        self.supervisor, self._defaults = supervisor, defaults or {}
         self._waiters: list[threading.Thread] = []
 
     def start(self, child: Child, orders: Begin) -> None:
@@ -57,7 +57,7 @@ class Fresh:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "nbflow.worker.child", str(control), str(calls)],
                 cwd=root if root.is_dir() else None,
-                env=os.environ | marks,
+                env={**self._defaults, **os.environ, **marks},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
+from nbflow.model.launch import KERNEL_DEFAULTS
 from nbflow.model.messages import Begin, Step
 from nbflow.system.exits import kill_tree
 from nbflow.worker.launchers import Forking, Fresh, Launcher, launch
@@ -18,6 +19,7 @@ class WarmServers:
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
         self.fresh = Fresh(supervisor)
+        self._fresh_for_kernels = Fresh(supervisor, KERNEL_DEFAULTS)
         self._servers: dict[tuple[str, ...], Forking] = {}  # The latest used comes last.
         self._spare_host: Child | None = None
         self._packages = _packages_stamp()
@@ -32,7 +34,8 @@ class WarmServers:
         return self._server(self.fresh, "nbflow.worker.notebook_host:preload")
 
     def kernels(self, imports: tuple[str, ...]) -> Forking:
-        return self._server(self.fresh, "nbflow.worker.kernel_server:preload", preloadable(imports))
+        function = "nbflow.worker.kernel_server:preload"
+        return self._server(self._fresh_for_kernels, function, preloadable(imports))
 
     def warm_for_notebook(self, imports: tuple[str, ...]) -> None:
         self.kernels(imports).warm()
@@ -67,6 +70,7 @@ class WarmServers:
             if child.is_server and child.pid and not child.ready:
                 kill_tree(child.pid)
         self.fresh.join(seconds=3)
+        self._fresh_for_kernels.join(seconds=3)
 
     def _server(self, parent: Launcher, function: str, imports: tuple[str, ...] = ()) -> Forking:
         key = (function, *imports)

@@ -12,7 +12,7 @@ from string import Template
 import psutil
 
 from nbflow.model.errors import NbflowError
-from nbflow.model.launch import Launch
+from nbflow.model.launch import KERNEL_DEFAULTS, Launch
 from nbflow.notebook.kernelspecs import KernelSpec
 from nbflow.system.exits import ExitReader
 
@@ -82,7 +82,7 @@ def plan_launch(spec: KernelSpec, connection_file: Path, notebook: Path) -> Laun
         with_file = argument.replace("{connection_file}", str(connection_file))
         return with_file.replace("{resource_dir}", spec.folder)
 
-    env = {key: value for key, value in os.environ.items() if key not in _NOT_INHERITED}
+    env = KERNEL_DEFAULTS | {k: v for k, v in os.environ.items() if k not in _NOT_INHERITED}
     env |= {key: Template(value).safe_substitute(env) for key, value in spec.env.items()}
     env |= {"NBFLOW_RUN": "1", "JPY_SESSION_NAME": str(notebook)}
     extra = _IPYKERNEL_ARGUMENTS if spec.is_ipykernel else ()
