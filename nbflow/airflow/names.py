@@ -64,12 +64,11 @@ _AUTHORING = (
     core("sdk.definitions.context", "authoring.context", "get_current_context"),
     core("models.taskinstance sdk.types", "authoring.instances", "TaskInstance"),
     core("models.taskinstance models.taskinstancekey", "authoring.instances", "TaskInstanceKey"),
-    core("models.dagrun", "authoring.instances", "DagRun"),
+    core("models.dagrun sdk.types", "authoring.dag_run", "DagRun DagRunProtocol=DagRun"),
     core(
         "sdk.types sdk.execution_time.task_runner",
         "authoring.instances",
-        "RuntimeTaskInstance=TaskInstance RuntimeTaskInstanceProtocol=TaskInstance"
-        " DagRunProtocol=DagRun",
+        "RuntimeTaskInstance=TaskInstance RuntimeTaskInstanceProtocol=TaskInstance",
     ),
     core("exceptions sdk.exceptions providers.standard.exceptions", "authoring.exceptions"),
     core(".", "authoring.exceptions", "AirflowException"),

@@ -132,7 +132,7 @@ class Event:
 
     @property
     def source_dag_run(self) -> Any:
-        from nbflow.authoring.instances import DagRun
+        from nbflow.authoring.dag_run import DagRun
 
         found = DagRun.find(self.source_dag_id, self.source_run_id) if self.source_run_id else []
         return next(iter(found), None)

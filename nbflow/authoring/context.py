@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from functools import cached_property
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from nbflow.authoring import macros, scope
 from nbflow.authoring.arguments import as_list
 from nbflow.authoring.assets import InletEvents, OutletEvents, triggering_events
+from nbflow.authoring.dag_run import DagRun
 from nbflow.authoring.dates import to_pendulum, to_utc
 from nbflow.authoring.dialects import RULES
 from nbflow.authoring.exceptions import AirflowException
-from nbflow.authoring.instances import DagRun, TaskInstance
+from nbflow.authoring.instances import TaskInstance
 from nbflow.authoring.params import NOTSET, Param, ParamsDict
 from nbflow.authoring.variable import Variable
 from nbflow.model import signatures
@@ -104,7 +105,7 @@ class Context(MutableMapping[str, Any]):
     @cached_property
     def previous_success(self) -> DagRun | None:
         run: DagRun = self["dag_run"]
-        return run.get_previous_dagrun(RunState.SUCCESS) if run.id else None
+        return run.get_previous_dagrun(RunState.SUCCESS) if run.id > 0 else None
 
 
 class Lookup:
@@ -173,6 +174,12 @@ def _key_text(context: Context) -> str:
     return f"{ti.dag_id}__{ti.task_id}__{context.get('ds_nodash') or ti.run_id}"
 
 
+def _expanded_count(context: Context) -> int | None:
+    task = getattr(context["dag"], "task_dict", {}).get(context["ti"].task_id)
+    expansion = task and task.map_source
+    return expansion.length(context) if expansion else None
+
+
 def _configuration(context: Context) -> Any:
     from importlib import import_module
 
@@ -213,6 +220,7 @@ _DATED: dict[str, Maker] = {
 }
 _LEGACY: dict[str, Maker] = {
     "conf": _configuration,
+    "expanded_ti_count": _expanded_count,
     "execution_date": _of_run("logical_date"),
     "next_execution_date": lambda context: _neighbour(context, following=True),
     "prev_execution_date": lambda context: _neighbour(context, following=False),
@@ -248,7 +256,7 @@ def build_context(
     if is_inferred and (interval := dag.timetable.manual_interval(to_pendulum(run.logical_date))):
         run = replace(run, interval_start=to_utc(interval.start), interval_end=to_utc(interval.end))
     described = None if dag else next((t for t in spec.tasks if t.task_id == record.task_id), None)
-    return Context(TaskInstance.of(DagRun(run, rules, zone, dag or spec), record, described))
+    return Context(TaskInstance.of(DagRun.of(run, rules, zone, dag or spec), record, described))
 
 
 def context_by_hand() -> Context:
@@ -260,12 +268,7 @@ def context_by_hand() -> Context:
     run = RunRecord(
         0, spec.dag_id, "interactive", "", RunType.MANUAL, RunState.RUNNING, now, now, now, now, now
     )
-    context = build_context(spec, run, TaskRecord(0, "interactive", try_number=1, started_at=now))
-    context["ti"].xcoms.held = _pushed_by_hand
-    return context
-
-
-_pushed_by_hand: dict[str, Any] = {}
+    return build_context(spec, run, TaskRecord(0, "interactive", try_number=1, started_at=now))
 
 
 def context() -> Context:
@@ -294,15 +297,24 @@ def call_with_context(
     context: Mapping[str, Any],
 ) -> Any:
     """Also passes the names in `context` that the function asks for."""
+    return function(*args, **asked_for(function, args, context) | dict(kwargs))
+
+
+def asked_for(
+    function: Callable[..., Any], args: Collection[Any], offered: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What the function takes of `offered`, by name, besides `args`."""
     positional, named, takes_any = _parameters(function)
     filled = positional[: len(args)]
-    offered = context if takes_any else [name for name in named if name in context]
-    extra = {name: context[name] for name in offered if name not in filled and name not in kwargs}
-    return function(*args, **kwargs, **extra)
+    names = offered if takes_any else [name for name in named if name in offered]
+    return {name: offered[name] for name in names if name not in filled}
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
     """Those that can be given by position, those by name, and whether it takes any other."""
+    if type(function) is MethodType:
+        positional, named, takes_any = _parameters(function.__func__)
+        return positional[1:], tuple(name for name in named if (name,) != positional[:1]), takes_any
     if type(function) is FunctionType and not vars(function):  # Far quicker than `inspect`.
         code = function.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

@@ -40,13 +40,12 @@ if TYPE_CHECKING:
 
     from nbflow.authoring.operator import BaseOperator, Callbacks
 
-_COSMETIC = (
-    "default_view",
-    "orientation",
-    "owner_links",
-    "full_filepath",
-    "disable_bundle_versioning",
-)
+_COSMETIC: dict[str, Any] = {
+    "default_view": "grid",
+    "orientation": "LR",
+    "owner_links": None,
+    "disable_bundle_versioning": False,
+}
 _UNSUPPORTED = ("allowed_run_types",)
 _NOT_APPLIED = {
     "access_control": "whoever can use the project can use this DAG",
@@ -122,7 +121,7 @@ class DAG(DagHistory):
         self.max_consecutive_failed_dag_runs = failures
         self.dagrun_timeout = to_timedelta("dagrun_timeout", dagrun_timeout)
         self.deadline = to_timedelta("deadline", deadline)
-        self.fail_fast = fail_fast or fail_stop
+        self.fail_fast = self.fail_stop = fail_fast or fail_stop
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
         self.sla_miss_callback = sla_miss_callback
@@ -135,6 +134,7 @@ class DAG(DagHistory):
         self.render_template_as_native_obj = render_template_as_native_obj
         self.is_paused_upon_creation = _first(is_paused_upon_creation, configured.paused)
         self.auto_register = auto_register
+        self.runs_by_hand = []
         self.parent_dag: DAG | None = None
         self.task_dict: dict[str, BaseOperator] = {}
         self.task_group_dict: dict[str, TaskGroup] = {}
@@ -145,8 +145,12 @@ class DAG(DagHistory):
         self.templating = Templating(self)
 
     def _take_others(self, others: dict[str, Any]) -> None:
-        known = accepted_arguments(DAG).union(_COSMETIC, _UNSUPPORTED, _NOT_APPLIED)
+        known = accepted_arguments(DAG).union(
+            _COSMETIC, _UNSUPPORTED, _NOT_APPLIED, ["full_filepath"]
+        )
         refuse_unknown(f"The DAG {self.dag_id!r}", others, known)
+        kept = _COSMETIC | dict.fromkeys(_NOT_APPLIED)
+        vars(self).update({name: others.get(name, usual) for name, usual in kept.items()})
         for name in [name for name, value in others.items() if value]:
             if name in _UNSUPPORTED:
                 raise TypeError(f"nbflow doesn't support a DAG's {name}. Remove it.")
@@ -187,6 +191,11 @@ class DAG(DagHistory):
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
 
+    def __rshift__(self, tasks: Any) -> Any:
+        """`dag >> task` is Airflow 1's way to put a task in a DAG."""
+        self.add_tasks(as_list(tasks))
+        return tasks
+
     @property
     def rules(self) -> Rules:
         return RULES[self.dialect]
@@ -199,6 +208,10 @@ class DAG(DagHistory):
     def relative_fileloc(self) -> Path:
         path, folder = Path(self.fileloc), bridge.project().dags
         return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+    full_filepath = property(lambda self: self.fileloc)
+    filepath = property(lambda self: str(self.relative_fileloc))
+    safe_dag_id = property(lambda self: self.dag_id.replace(".", "__dot__"))
 
     @property
     def log(self) -> logging.Logger:
@@ -231,6 +244,10 @@ class DAG(DagHistory):
     @property
     def leaves(self) -> list[BaseOperator]:
         return [task for task in self.tasks if not task.downstream_task_ids]
+
+    @property
+    def teardowns(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if task.is_teardown]
 
     @property
     def owner(self) -> str:
@@ -285,6 +302,10 @@ class DAG(DagHistory):
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
         link(self.get_task(upstream_task_id), self.get_task(downstream_task_id))
 
+    def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, str]:
+        label = self.get_task(downstream_task_id).edge_labels.get(upstream_task_id)
+        return {"label": label} if label else {}
+
     def topological_sort(self) -> list[BaseOperator]:
         """Each task after those that it waits for. Raises if there is a cycle."""
         from graphlib import CycleError, TopologicalSorter
@@ -307,6 +328,10 @@ class DAG(DagHistory):
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         return DagParam(self, name, default)
+
+    def resolve_template_files(self) -> None:
+        for task in self.tasks:
+            task.resolve_template_files()
 
     def get_template_env(self) -> Environment:
         return self.templating.environment(self.render_template_as_native_obj)

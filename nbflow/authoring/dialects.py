@@ -33,6 +33,8 @@ class Rules:
     params_keep_types: bool  # An override takes its default's type, such as a date.
     tidies_plain_text: bool  # Text with no template in it loses a last newline, as in Jinja.
     skipping_keeps_result: bool  # A branch that skips tasks still pushes what it returned.
+    bridges_empty_groups: bool  # `a >> group >> b` orders a and b even if the group has no task.
+    sensor_timeout_spans_retries: bool  # In `reschedule` mode.
 
 
 _NBFLOW = Rules(
@@ -57,6 +59,8 @@ _NBFLOW = Rules(
     params_keep_types=True,
     tidies_plain_text=False,
     skipping_keeps_result=True,
+    bridges_empty_groups=True,
+    sensor_timeout_spans_retries=False,
 )
 _AIRFLOW = replace(
     _NBFLOW,
@@ -79,6 +83,8 @@ _AIRFLOW_2 = replace(
     pull_keeps_gaps=False,
     nothing_gathered_is_none=True,
     xcom_inner_tuples_become_lists=True,
+    bridges_empty_groups=False,
+    sensor_timeout_spans_retries=True,
 )
 _AIRFLOW_3 = replace(
     _AIRFLOW,

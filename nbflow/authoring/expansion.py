@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ class Expansion:
     value: Any
 
     def width(self) -> Width:
+        raise NotImplementedError
+
+    def length(self, context: Context) -> int:
         raise NotImplementedError
 
     def arguments(self, context: Context) -> dict[str, Any]:
@@ -45,6 +49,9 @@ class Product(Expansion):
         widths = tuple(map(_width, self.value.values()))
         return widths[0] if len(widths) == 1 else CombinedWidth("product", widths)
 
+    def length(self, context: Context) -> int:
+        return math.prod(_length(column, context) for column in self.value.values())
+
     def arguments(self, context: Context) -> dict[str, Any]:
         index, chosen = context["ti"].map_index, {}
         first, *others = self.value
@@ -69,6 +76,9 @@ class Rows(Expansion):
     def width(self) -> Width:
         return _width(self.value)
 
+    def length(self, context: Context) -> int:
+        return _length(self.value, context)
+
     def arguments(self, context: Context) -> dict[str, Any]:
         row = _item(self.value, context, context["ti"].map_index)
         if not isinstance(row, Resolvable):
@@ -84,6 +94,9 @@ class MappedArgument(Resolvable):
 
     def __init__(self, expansion: Expansion, name: str, default: Any = None) -> None:
         self.expansion, self.name, self.default = expansion, name, default
+
+    def made_from(self) -> Any:
+        return self.expansion.value
 
     def resolve(self, context: Context) -> Any:
         value = self.expansion.arguments(context).get(self.name, self.default)

@@ -41,6 +41,8 @@ class TaskGroup(Linkable):
             raise AirflowException(f"Make the group {group_id!r} inside a `with DAG(...)` block.")
         self.dag: DAG = dag
         self.prefix_group_id, self.tooltip = prefix_group_id, tooltip or doc_md or ""
+        self.ui_color, self.ui_fgcolor = ui_color, ui_fgcolor
+        self.group_display_name = group_display_name
         self.children: dict[str, BaseOperator | TaskGroup] = {}
         self.passed_through: list[BaseOperator] = []
         self.group_id, self.label = group_id, group_display_name or group_id
@@ -101,6 +103,41 @@ class TaskGroup(Linkable):
     @property
     def node_id(self) -> str | None:
         return self.group_id
+
+    @property
+    def dag_id(self) -> str:
+        return self.dag.dag_id
+
+    @property
+    def is_root(self) -> bool:
+        return self.group_id is None
+
+    @property
+    def task_group(self) -> TaskGroup | None:
+        return self.parent_group
+
+    def get_task_group_dict(self) -> dict[str | None, TaskGroup]:
+        """This group and all those within it."""
+        inner = [child for child in self.children.values() if isinstance(child, TaskGroup)]
+        found = {id_: group for each in inner for id_, group in each.get_task_group_dict().items()}
+        return {self.group_id: self} | found
+
+    @property
+    def upstream_task_ids(self) -> set[str]:
+        return {up for root in self.roots for up in root.upstream_task_ids}
+
+    @property
+    def downstream_task_ids(self) -> set[str]:
+        below = {down for leaf in self.leaves for down in leaf.downstream_task_ids}
+        return below.difference(task.task_id for task in self)
+
+    @property
+    def upstream_list(self) -> list[BaseOperator]:
+        return list(map(self.dag.get_task, sorted(self.upstream_task_ids)))
+
+    @property
+    def downstream_list(self) -> list[BaseOperator]:
+        return list(map(self.dag.get_task, sorted(self.downstream_task_ids)))
 
     @property
     def mapped_group(self) -> TaskGroup | None:

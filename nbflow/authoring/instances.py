@@ -1,121 +1,26 @@
-"""`TaskInstance` and `DagRun`: what a task knows of itself and of its run."""
+"""`TaskInstance`: what a task knows of itself."""
 
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
+from importlib import import_module
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from nbflow.authoring import bridge
-from nbflow.authoring.arguments import as_list
-from nbflow.authoring.dates import to_pendulum, to_utc, to_zone
-from nbflow.authoring.dialects import RULES, Rules
+from nbflow.authoring.dag_run import DagRun, RecordDate
 from nbflow.authoring.run_queries import RunQueries
 from nbflow.authoring.xcoms import XComs
 from nbflow.model.base import utcnow
-from nbflow.model.records import UNMAPPED, RunRecord, TaskRecord, XComRecord
+from nbflow.model.records import UNMAPPED, TaskRecord, XComRecord
 from nbflow.model.services import RunQuery, XComQuery
 from nbflow.model.spec import RETURN_KEY
-from nbflow.model.states import Dialect, RunState, RunType, TaskState
-
-
-class _Date:
-    """An attribute that gives one of the record's dates, in the object's zone."""
-
-    def __init__(self, field: str) -> None:
-        self._field = field
-
-    def __get__(self, owner: Any, kind: type | None = None) -> Any:
-        if owner is None:
-            return self
-        moment = to_pendulum(getattr(owner.record, self._field))
-        return moment and (
-            moment if owner.zone == "UTC" else moment.astimezone(to_zone(owner.zone))
-        )
-
-
-class DagRun:
-    logical_date = execution_date = _Date("logical_date")
-    data_interval_start, data_interval_end = _Date("interval_start"), _Date("interval_end")
-    start_date, end_date = _Date("started_at"), _Date("ended_at")
-    run_after, queued_at = _Date("run_after"), _Date("queued_at")
-    triggering_user_name = note = None  # Neither is recorded.
-
-    def __init__(
-        self,
-        record: RunRecord,
-        rules: Rules = RULES[Dialect.AIRFLOW_2],
-        zone: str = "UTC",
-        dag: Any = None,
-    ) -> None:
-        self.record, self.rules, self.zone, self.dag = record, rules, zone, dag
-        self.id, self.dag_id, self.run_id = record.id, record.dag_id, record.run_id
-        self.state, self.run_type, self.conf = record.state, record.run_type, record.conf
-        self.external_trigger = record.run_type is RunType.MANUAL
-        self.is_backfill = record.run_type is RunType.BACKFILL_JOB
-
-    def __repr__(self) -> str:
-        return f"<DagRun {self.dag_id} {self.run_id}: {self.state}>"
-
-    @classmethod
-    def find(
-        cls,
-        dag_id: str | Iterable[str] | None = None,
-        run_id: str | Iterable[str] | None = None,
-        execution_date: datetime | Iterable[datetime] | None = None,
-        state: str | None = None,
-        external_trigger: bool | None = None,
-        no_backfills: bool = False,
-        run_type: str | None = None,
-        session: object = None,
-        execution_start_date: datetime | None = None,
-        execution_end_date: datetime | None = None,
-        logical_date: datetime | Iterable[datetime] | None = None,
-        logical_start_date: datetime | None = None,
-        logical_end_date: datetime | None = None,
-    ) -> list[DagRun]:
-        """Runs that match, oldest first."""
-        query = RunQuery(
-            dag_ids=tuple(as_list(dag_id)),
-            run_ids=tuple(as_list(run_id)),
-            states=tuple(map(RunState, as_list(state))),
-            run_types=tuple(map(RunType, as_list(run_type))),
-            logical_dates=tuple(map(to_utc, as_list(logical_date or execution_date))),
-            since=to_utc(logical_start_date or execution_start_date),
-            until=to_utc(logical_end_date or execution_end_date),
-        )
-        return [
-            run
-            for run in map(cls, bridge.services().find_runs(query))
-            if external_trigger in (None, run.external_trigger)
-            and not (no_backfills and run.is_backfill)
-        ]
-
-    def get_dag(self) -> Any:
-        return self.dag
-
-    def get_state(self) -> RunState:
-        return self.state
-
-    def get_previous_dagrun(self, state: str | None = None) -> DagRun | None:
-        before = (self.record.logical_date or self.record.run_after) - timedelta(microseconds=1)
-        states = tuple(map(RunState, as_list(state)))
-        query = RunQuery((self.dag_id,), states=states, until=before, newest_first=True, limit=1)
-        found = bridge.services().find_runs(query)
-        return DagRun(found[0], self.rules, self.zone, self.dag) if found else None
-
-    def get_task_instances(self, state: Any = None, session: object = None) -> list[TaskInstance]:
-        states = [each or TaskState.NONE for each in as_list(state)]
-        tasks = bridge.services().find_tasks(self.id)
-        return [TaskInstance.of(self, task) for task in tasks if not states or task.state in states]
-
-    def get_task_instance(
-        self, task_id: str, session: object = None, *, map_index: int = UNMAPPED
-    ) -> TaskInstance | None:
-        tasks = bridge.services().find_tasks(self.id, (task_id,))
-        return next((TaskInstance.of(self, t) for t in tasks if t.map_index == map_index), None)
+from nbflow.model.states import RunState, TaskState
 
 
 class TaskInstanceKey(NamedTuple):
@@ -125,20 +30,26 @@ class TaskInstanceKey(NamedTuple):
     try_number: int = 1
     map_index: int = UNMAPPED
 
+    @property
+    def primary(self) -> tuple[str, str, str, int]:
+        return self.dag_id, self.task_id, self.run_id, self.map_index
+
 
 def _of_task(name: str) -> property:
     return property(lambda instance: getattr(instance.task, name, None))
 
 
 class TaskInstance(RunQueries):
-    """One made by hand, as in a unit test, records nothing and keeps its XComs in memory."""
+    """One made by hand, as in a unit test, records nothing: see `by_hand`."""
 
-    start_date, end_date = _Date("started_at"), _Date("ended_at")
-    queued_dttm = _Date("started_at")  # The wait for a slot comes before the attempt.
+    start_date, end_date = RecordDate("started_at"), RecordDate("ended_at")
+    queued_dttm = RecordDate("started_at")  # The wait for a slot comes before the attempt.
     operator, operator_name = _of_task("task_type"), _of_task("operator_name")
     queue, pool_slots = _of_task("queue"), _of_task("pool_slots")
     priority_weight, executor_config = _of_task("priority_weight"), _of_task("executor_config")
     task_display_name = _of_task("task_display_name")
+    run_as_user, is_mapped = _of_task("run_as_user"), _of_task("is_mapped")
+    note = job_id = None  # Neither is recorded.
     test_mode = False
     is_supervised = False  # It can be rescheduled or deferred, unlike one made by hand.
     on_idle: Callable[[], None] | None = None
@@ -147,17 +58,17 @@ class TaskInstance(RunQueries):
         self,
         task: Any,
         execution_date: datetime | None = None,
-        run_id: str = "by_hand",
+        run_id: str | None = None,
+        state: str | None = None,
         map_index: int = UNMAPPED,
+        **ignored: Any,  # What only Airflow's database needs.
     ) -> None:
-        now, dag = utcnow(), task.get_dag()
-        date = to_utc(to_pendulum(execution_date)) or now
-        run = RunRecord(
-            0, task.dag_id, run_id, "", RunType.MANUAL, RunState.RUNNING, now, now, date, date, date
-        )
-        record = TaskRecord(0, task.task_id, map_index, try_number=1)
-        self._take(DagRun(run, task.dialect_rules, dag=dag), record, task)
-        self.xcoms.held = {}
+        if dag := task.get_dag():
+            run = dag.run_by_hand(execution_date, run_id)
+        else:
+            run = DagRun(task.dag_id, run_id, execution_date=execution_date)
+        record = TaskRecord(run.id, task.task_id, map_index, TaskState(state or "none"), 1)
+        self._take(run, record, task)
 
     @classmethod
     def of(cls, dag_run: DagRun, record: TaskRecord, task: Any = None) -> TaskInstance:
@@ -216,6 +127,27 @@ class TaskInstance(RunQueries):
         return ((ended or utcnow()) - started).total_seconds() if started else None
 
     @property
+    def id(self) -> str:
+        """Differs for each attempt."""
+        import uuid
+
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(self.key)))
+
+    @property
+    def rendered_map_index(self) -> str | None:
+        return self.record.detail.map_label
+
+    @property
+    def pid(self) -> int:
+        return os.getpid()
+
+    @property
+    def unixname(self) -> str:
+        import getpass
+
+        return getpass.getuser()
+
+    @property
     def hostname(self) -> str:
         import socket
 
@@ -244,6 +176,19 @@ class TaskInstance(RunQueries):
         now = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
         return now.state if now else None
 
+    def refresh_from_db(self, session: object = None, **ignored: Any) -> None:
+        if now := self.dag_run.get_task_instance(self.task_id, map_index=self.map_index):
+            self.record, self.state, self.try_number = now.record, now.state, now.try_number
+
+    def refresh_from_task(self, task: Any) -> None:
+        self.task = task
+
+    def run(self, *, test_mode: bool = False, mark_success: bool = False, **ignored: Any) -> None:
+        """One attempt, in this process, whatever the upstream tasks. Its error is raised."""
+        import_module("nbflow.worker.in_caller").run_by_hand(self, test_mode, mark_success)
+
+    _run_raw_task = run
+
     def get_previous_dagrun(self, state: str | None = None) -> DagRun | None:
         return self.dag_run.get_previous_dagrun(state)
 
@@ -252,6 +197,13 @@ class TaskInstance(RunQueries):
         return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
 
     previous_ti = property(get_previous_ti)
+    previous_ti_success = property(lambda self: self.get_previous_ti(RunState.SUCCESS))
+
+    def get_previous_execution_date(self, state: str | None = None) -> Any:
+        return getattr(self.get_previous_ti(state), "logical_date", None)
+
+    def get_previous_start_date(self, state: str | None = None) -> Any:
+        return getattr(self.get_previous_ti(state), "start_date", None)
 
     def get_template_context(self) -> Any:
         from nbflow.authoring.context import Context
@@ -321,8 +273,6 @@ class TaskInstance(RunQueries):
         self, dag_id: str | None, run_id: str | None, include_prior: bool, query: XComQuery
     ) -> list[XComRecord]:
         """For each task, what it pushed in the latest of the runs that are meant."""
-        from msgspec.structs import replace
-
         run, dag_id = self.dag_run.record, dag_id or self.dag_id
         runs: tuple[int, ...] = (run.id,)
         if include_prior or dag_id != run.dag_id or run_id not in (None, run.run_id):
@@ -330,6 +280,8 @@ class TaskInstance(RunQueries):
             same_id = RunQuery((dag_id,), (run_id or run.run_id,))
             wanted = RunQuery((dag_id,), until=until) if include_prior else same_id
             runs = tuple(each.id for each in bridge.services().find_runs(wanted))
+            if run.id <= 0 and dag_id == run.dag_id:
+                runs = (run.id,)  # One made by hand has no past.
         found = self.xcoms.find(replace(query, runs=runs)) if runs else []
         age = {run: position for position, run in enumerate(runs)}
         latest = {each.task_id: each.run for each in sorted(found, key=lambda each: age[each.run])}

@@ -105,10 +105,9 @@ def _connect(upper: BaseOperator, lower: BaseOperator, label: str | None) -> Non
 
 
 def _bridge_empty_groups(upper: Linkable, lower: Linkable) -> None:
-    """`a >> group >> b` keeps `a` before `b` even if the group has no task."""
     from nbflow.authoring.groups import TaskGroup
 
-    if isinstance(lower, TaskGroup) and not lower.children:
+    if isinstance(lower, TaskGroup) and not lower.children and lower.dag.rules.bridges_empty_groups:
         lower.passed_through.extend(upper.leaves)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from importlib import import_module
 from typing import Any
 
-_MODULES = ("dateutil", "json", "time", "uuid")
+_MODULES = ("dateutil", "json", "time", "uuid", "yaml")
 
 
 def __getattr__(name: str) -> Any:

@@ -79,6 +79,7 @@ class MappedOperator(BaseOperator):
         self.template_ext = operator_class.template_ext
         super().__init__(**common)
         refuse_nested_mapping(self.task_id, self.task_group)
+        self._as_made = dict(vars(self))
 
     @property
     def task_type(self) -> str:
@@ -126,5 +127,8 @@ class MappedOperator(BaseOperator):
         with scratch:
             task = self.operator_class(**arguments, default_args=self.unmapped_defaults)
         own = vars(self)
-        vars(task).update({name: own[name] for name in _SHARED_WITH_INDEXES if name in own})
+        arguments_now = own.keys() & arguments_of(BaseOperator)
+        set_later = [name for name in arguments_now if own[name] is not self._as_made.get(name)]
+        shared = own.keys() & {*_SHARED_WITH_INDEXES, *set_later}
+        vars(task).update({name: own[name] for name in shared})
         return task

@@ -67,8 +67,14 @@ class Node(TaskLike):
         return self.task_group and self.task_group.mapped_group
 
     @property
+    def map_source(self) -> Expansion | None:
+        """What it is expanded over, itself or with its group."""
+        group = self.mapped_group
+        return group.expansion if group else self.expanded_over
+
+    @property
     def is_mapped(self) -> bool:
-        return bool(self.expanded_over or self.mapped_group)
+        return self.map_source is not None
 
     @property
     def roots(self) -> list[BaseOperator]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 from abc import ABCMeta
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
@@ -96,6 +96,7 @@ class BaseOperator(Node, metaclass=OperatorType):
     opens_block = False  # It is a setup or teardown that a `with` block was opened on.
     start_from_trigger = False  # It begins by deferring, as `start_trigger_args` says.
     start_trigger_args: StartTriggerArgs | None = None
+    run_as_user = executor = None  # Only the scheduler's own are taken.
     _has_read_templates = False
     doc = doc_md = doc_rst = doc_json = doc_yaml = cast("str | None", None)
 
@@ -259,6 +260,20 @@ class BaseOperator(Node, metaclass=OperatorType):
         if isinstance(event := arguments.get("event"), BaseTaskEndEvent):
             return event.end_task(context["ti"])
         return getattr(self, next_method)(context, **arguments)
+
+    def run(self, start_date: Any = None, end_date: Any = None, **options: Any) -> None:
+        """For unit tests: runs the task here, for each scheduled date of a period or its start."""
+        from nbflow.authoring.instances import TaskInstance
+
+        dates = self.dag.get_run_dates(start_date, end_date) if start_date and end_date else []
+        for date in dates or [start_date]:
+            TaskInstance(self, date).run(**options)
+
+    def add_inlets(self, inlets: Iterable[Any]) -> None:
+        self.inlets.extend(inlets)
+
+    def add_outlets(self, outlets: Iterable[Any]) -> None:
+        self.outlets.extend(outlets)
 
     def amend_spec(self, spec: TaskSpec) -> TaskSpec:
         """Override this to amend what the scheduler is told of the task."""

@@ -4,7 +4,7 @@ import random
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from nbflow.authoring import bridge
 from nbflow.authoring.context import Context
@@ -23,7 +23,7 @@ from nbflow.model.base import utcnow
 from nbflow.system.airflow_options import option
 
 DEFAULT_TIMEOUT = timedelta(days=7).total_seconds()
-MODES = ("poke", "reschedule")
+S = TypeVar("S", bound="BaseSensorOperator")
 
 
 @dataclass
@@ -44,6 +44,7 @@ class BaseSensorOperator(BaseOperator):
     new process. A timeout fails the task without a retry, or skips it if `soft_fail` is set.
     """
 
+    valid_modes: tuple[str, ...] = ("poke", "reschedule")
     waiting_for = ""  # A poke may say here why the wait goes on. It is shown with the task.
 
     def __init__(
@@ -60,8 +61,9 @@ class BaseSensorOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if mode not in MODES:
-            raise AirflowException(f"A sensor's mode is 'poke' or 'reschedule', not {mode!r}.")
+        if mode not in self.valid_modes:
+            modes = " or ".join(map(repr, self.valid_modes))
+            raise AirflowException(f"This sensor's mode is {modes}, not {mode!r}.")
         if soft_fail and never_fail:
             raise AirflowException("A sensor takes soft_fail or never_fail, but not both.")
         if timeout is None:
@@ -115,7 +117,11 @@ class BaseSensorOperator(BaseOperator):
 
     def waiting_since(self, context: Context) -> datetime:
         ti = supervised_instance(context)
-        return (ti and ti.record.started_at) or utcnow()
+        if ti is None:
+            return utcnow()
+        spans_retries = self.reschedule and self.dialect_rules.sensor_timeout_spans_retries
+        first = ti.record.detail.first_poked_at if spans_retries else None
+        return first or ti.record.started_at or utcnow()
 
     def time_left(self, waited: float) -> float:
         """Seconds until the sensor must stop waiting. Raises if there are none."""
@@ -166,6 +172,12 @@ class StatelessSensor(BaseSensorOperator):
         is_ours = type(self).__module__.startswith("nbflow.")
         hooked = self.on_execute_callback or self._pre_execute_hook
         return is_ours and not hooked and not self.execution_timeout
+
+
+def poke_mode_only(sensor_class: type[S]) -> type[S]:
+    """For a sensor that keeps state between its pokes, and so can't be rescheduled."""
+    sensor_class.valid_modes = ("poke",)
+    return sensor_class
 
 
 def supervised_instance(context: Context) -> TaskInstance | None:

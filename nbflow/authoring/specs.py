@@ -91,7 +91,6 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         return None if moment == getattr(task.dag, name) else to_utc(moment)
 
     group, backoff = task.mapped_group, task.retry_exponential_backoff
-    expansion = task.expanded_over or (group and group.expansion)
     has_callback = any(getattr(task, f"on_{event}_callback") for event in _EVENTS)
     has_hook = task._pre_execute_hook or task._post_execute_hook
     mails = task.email and (task.email_on_failure or task.email_on_retry)
@@ -122,7 +121,7 @@ def _task_spec(task: BaseOperator, setups: list[str]) -> TaskSpec:
         is_teardown=task.is_teardown,
         counts_for_run=not task.is_teardown or task.on_failure_fail_dagrun,
         setups=tuple(setups),
-        width=expansion.width() if expansion else None,
+        width=task.map_source.width() if task.map_source else None,
         map_scope=group.group_id if group else None,
         is_empty=bool(
             task.inherits_from_empty_operator and not (has_callback or has_hook or task.outlets)

@@ -32,6 +32,9 @@ class Resolvable:
     def resolve(self, context: Context) -> Any:
         raise NotImplementedError
 
+    def made_from(self) -> Any:
+        """Holds any outputs that a task given this must wait for."""
+
 
 class LiteralValue(Resolvable):
     def __init__(self, value: Any) -> None:
@@ -150,7 +153,7 @@ class Renderer:
                 return value
             return getattr(type(value), "_make", type(value))(items)
         if isinstance(value, PurePath) and has_markers(str(value)):
-            return type(value)(str(self._render_text(str(value), language)))
+            return type(value)(str(self._render_text(f"{value}/", language)))  # No template file.
         if id(value) not in self._seen and nested_fields(value):
             self._seen.add(id(value))
             self.render_fields(value)

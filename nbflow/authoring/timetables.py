@@ -75,6 +75,9 @@ class Timetable:
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
         return DataInterval.exact(run_after)
 
+    def validate(self) -> None:
+        """Raise `AirflowTimetableInvalid` here to refuse the DAG."""
+
     def manual_interval(self, date: datetime) -> DataInterval | None:
         """A manual run's interval, if only the user's own code can tell it."""
         if type(self).__module__ == __name__:
@@ -280,6 +283,7 @@ def schedule_of(dag: DAG) -> Schedule:
         start_date=_within_reach(dag.start_date or _earliest_task_start(dag)),
         end_date=_within_reach(dag.end_date),
     )
+    dag.timetable.validate()
     return dag.timetable.to_schedule(bounds, dag.dag_id)
 
 
@@ -302,3 +306,9 @@ def tick_beside(dag: DAG, moment: datetime, following: bool) -> datetime | None:
         return None
     series = series_of(schedule, date)
     return series.after(date) if following else series.before(date)
+
+
+def infos_between(dag: DAG, earliest: datetime | None, latest: datetime) -> list[DagRunInfo]:
+    schedule = schedule_of(dag)
+    since = to_utc(earliest or schedule.start_date or latest)
+    return list(map(_info, timetables.runs_between(schedule, since, to_utc(latest))))

@@ -203,6 +203,8 @@ def sources_in(value: Any) -> list[BaseOperator]:
         seen.add(id(value))
         if isinstance(value, XComArg):
             found += value.roots
+        elif isinstance(value, Resolvable):
+            waiting.append(value.made_from())
         elif isinstance(value, dict):
             waiting += value.values()
         elif isinstance(value, list | tuple | set):

@@ -9,9 +9,12 @@ from importlib import import_module
 from pickle import PicklingError
 from typing import Any
 
-from nbflow.authoring import bridge
+from msgspec.structs import replace
+
+from nbflow.authoring import bridge, by_hand
 from nbflow.authoring.dialects import Rules
 from nbflow.authoring.exceptions import XComNotFound
+from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError
 from nbflow.model.limits import NESTING
 from nbflow.model.records import UNMAPPED, RunRecord, StoredValue, TaskRecord, XComRecord
@@ -62,18 +65,18 @@ class XComs:
         self.held: dict[str, StoredValue] | None = None
         self.given: tuple[XComRecord, ...] = ()  # Those that came with the job.
 
-    def push(self, key: str, value: Any) -> None:
+    def push(self, key: str, value: Any, is_expanded_over: bool = False) -> None:
         if not isinstance(key, str):
             raise InputError(f"An XCom's key must be text, not {key!r}.")
         try:
-            stored, task = self._save(key, value), self._task
+            stored, task = self._save(key, value, is_expanded_over), self._task
         except (TypeError, PicklingError) as error:
             raise InputError(
                 f"The XCom {key!r} can't be stored: {error}. Return plain data or a file's path, "
                 "or set do_xcom_push=False."
             ) from None
         if self.held is None:
-            bridge.services().push_xcom(self._run.id, task.task_id, task.map_index, key, stored)
+            by_hand.keeper_of(self._run.id).push_xcom(self._run.id, *task.key, key, stored)
         else:
             self.held[key] = stored
 
@@ -81,14 +84,13 @@ class XComs:
         task = self._task
         if self.held:
             self.held.clear()
-        bridge.services().delete_xcoms(XComQuery((task.run,), (task.task_id,), (task.map_index,)))
+        own = XComQuery((task.run,), (task.task_id,), (task.map_index,))
+        by_hand.keeper_of(task.run).delete_xcoms(own)
 
     def find(self, query: XComQuery) -> list[XComRecord]:
         task = self._task
-        found = bridge.services().pull_xcoms(query) if any(query.runs) else []  # 0 is by hand.
+        found = by_hand.keeper_of(query.runs[0]).pull_xcoms(query)
         if self.held and query.task_ids in (None, (task.task_id,)) and query.key in self.held:
-            from nbflow.model.base import utcnow
-
             found = [each for each in found if (each.task_id, each.map_index) != task.key]
             found.append(XComRecord(task.run, *task.key, query.key, self.held[query.key], utcnow()))
         return found
@@ -105,8 +107,8 @@ class XComs:
         only = None if backend_name() else index
         query = XComQuery((self._run.id,), (task_id,), (UNMAPPED,), key, item=only)
         for record in self.find(query):
-            value = self.load(record)
-            index = 0 if record.value.length == 1 else index
+            stored, index = values.slice_with(record.value, index)
+            value = self.load(replace(record, value=stored))
             return list(value.items())[index] if isinstance(value, Mapping) else value[index]
         raise XComNotFound(f"The XCom {key!r} of {task_id!r} is gone. Clear that task.")
 
@@ -119,23 +121,22 @@ class XComs:
         return self.load(self.find(XComQuery((self._run.id,), (task_id,), None, key, position))[0])
 
     def load(self, record: XComRecord) -> Any:
-        value = values.load(record.value, bridge.project())
+        value = values.load(record.value, by_hand.project_of(record.run))
         if custom := backend():
             row = BaseXCom(value, **self._identity(record.key, record.task_id, record.map_index))
             return custom.deserialize_value(row)
         return value
 
-    def _save(self, key: str, value: Any) -> StoredValue:
+    def _save(self, key: str, value: Any, sliced: bool) -> StoredValue:
+        project = by_hand.project_of(self._run.id)
         if not (custom := backend()):
-            return values.save(as_stored(value, self._rules), bridge.project(), self._run.id)
-        from msgspec.structs import replace
-
+            return values.save(as_stored(value, self._rules), project, self._run.id, sliced)
         from nbflow.authoring.context import call_with_context
 
         identity = self._identity(key, *self._task.key)
         reference = call_with_context(custom.serialize_value, [value], {}, identity)
         length = len(value) if isinstance(value, list | tuple | dict) else None
-        return replace(values.save(reference, bridge.project(), self._run.id), length=length)
+        return replace(values.save(reference, project, self._run.id), length=length)
 
     def _identity(self, key: str, task_id: str, map_index: int) -> dict[str, Any]:
         run = {"dag_id": self._run.dag_id, "run_id": self._run.run_id}

@@ -57,7 +57,7 @@ SECTIONS = {
 
 # Airflow 1.10's commands. They work, but the help leaves them out.
 OLD_SPELLINGS = {
-    "backfill": "dag_runs:backfill",
+    "backfill": "backfill:backfill",
     "clear": "tasks:clear",
     "dag_state": "dag_runs:state",
     "delete_dag": "dags:delete",

@@ -62,6 +62,13 @@ def matching(pattern: str, names: list[str], kind: str) -> list[str]:
     return found
 
 
+def dags_named(dag_id: str, is_pattern: bool, subdir: str | None) -> list[str]:
+    if not is_pattern:
+        return [client().dags.discover(dag_id, subdir)]
+    found, _ = client().dags.survey(next_runs=False)
+    return matching(dag_id, [dag.dag_id for dag in found], "DAG")
+
+
 def typed_or_piped(text: str) -> str:
     """`-` stands for standard input, which keeps a secret out of the command line."""
     if text != "-":

@@ -12,6 +12,7 @@ from nbflow.system.project import Project
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from nbflow.client.backfills import Rerun
     from nbflow.client.connections import Connections
     from nbflow.client.dags import Dags
     from nbflow.client.pools import Pools
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from nbflow.client.schedules import Schedules
     from nbflow.client.search import Search
     from nbflow.client.sources import Target
-    from nbflow.client.starting import Rerun
     from nbflow.client.tasks import Tasks
     from nbflow.client.users import Users
     from nbflow.client.variables import Variables
@@ -160,12 +160,14 @@ class Client:
         run_id: str | None = None,
         output: Target | None = None,
         subdir: Target | None = None,
+        mark_success: str | None = None,
         watcher: Watcher | None = None,
     ) -> RunResult:
         """Runs a file or a DAG id to its end. An interrupt cancels it; a failure raises nothing.
 
         Text in `params` takes the type of its default. `resume` goes on with the run that has
-        this `run_id` or `date`, else with the latest.
+        this `run_id` or `date`, else with the latest. In a new run, the tasks whose ids match the
+        pattern `mark_success` succeed without running.
         """
         from msgspec.structs import replace
 
@@ -183,7 +185,7 @@ class Client:
             if resume:
                 run, steps = local.resume(loaded, dag, overrides, run_id or date)
             else:
-                run, steps = local.start(loaded, dag, overrides, date, run_id), []
+                run, steps = local.start(loaded, dag, overrides, date, run_id, mark_success), []
         result = self.runs.result(run.dag_id, run.run_id, steps)
         if copy and result.notebook:
             copy_notebook(result.notebook, copy)
@@ -200,14 +202,18 @@ class Client:
         conf: Mapping[str, Any] | None = None,
         params: Mapping[str, Any] | None = None,
         watcher: Watcher | None = None,
+        **alterations: Any,
     ) -> list[RunView]:
         """Runs each tick of a period, and returns each one's run. See `runs.backfill`."""
         from nbflow.client import sources
+        from nbflow.client.alterations import Alterations
+        from nbflow.client.backfills import Backfill
         from nbflow.client.local import LocalRuns
-        from nbflow.client.starting import Backfill, Overrides
+        from nbflow.client.starting import Overrides
         from nbflow.scheduler.foreground import Foreground
 
-        backfill = Backfill(start, end, rerun, max_active_runs, Overrides.of(conf, params))
+        overrides, altered = Overrides.of(conf, params), Alterations(**alterations)
+        backfill = Backfill(start, end, rerun, max_active_runs, overrides, altered)
         with Foreground(self.project) as foreground:
             loaded, dag = sources.begin_loading(foreground, target, None, None)()
             return LocalRuns(foreground, watcher).backfill(loaded, dag, backfill)

@@ -82,8 +82,7 @@ class DagBag:
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
         dag.check_cycle()
-        for task in dag.tasks:
-            task.resolve_template_files()
+        dag.resolve_template_files()
         known = self.dags.get(dag.dag_id)
         if known and known.fileloc != dag.fileloc:
             raise ValueError(f"The DAG id {dag.dag_id!r} is also used in {known.fileloc}.")

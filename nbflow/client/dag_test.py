@@ -15,10 +15,11 @@ from unittest.mock import patch
 
 from nbflow.authoring import bridge
 from nbflow.authoring.dag import DAG
+from nbflow.authoring.dag_run import DagRun
 from nbflow.authoring.dates import to_pendulum, to_utc
-from nbflow.authoring.instances import DagRun
 from nbflow.authoring.specs import dag_spec
 from nbflow.client import starting
+from nbflow.client.alterations import with_successes
 from nbflow.client.reading import editing, reading
 from nbflow.model.errors import InputError
 from nbflow.model.params import checked_conf
@@ -50,18 +51,19 @@ def run_dag(
     conf = checked_conf(pinned.spec, run_conf or {}, {})
     date = to_utc(to_pendulum(logical_date or execution_date or run_after))
     given = _read("AIRFLOW_VAR_", variable_file_path) | _read("AIRFLOW_CONN_", conn_file_path)
-    executor = CallerExecutor(dag, mark_success_pattern)
+    executor = CallerExecutor(dag)
+    altered = with_successes(pinned, mark_success_pattern) if mark_success_pattern else None
     with patch.dict(os.environ, given), Foreground(project) as foreground:
         database, owner = foreground.database, foreground.own(make_executor=executor.attach)
         with editing(database, signals.RUNS, signals.DAGS, create=True) as look:
-            run = starting.manual(look, pinned, conf, date, None, owner)
+            run = starting.manual(look, pinned, conf, date, None, owner, altered)
             for child in dag.subdags:
                 dags.register(look.db, _pinned(child), run.queued_at)
         with _owning_triggered_runs(database, owner):
             for _ in foreground.changes(_QUIET_SECONDS):
                 executor.work()
         with reading(database) as look:
-            return DagRun(look.run(run.dag_id, run.run_id), dag.rules, dag=dag)
+            return DagRun.of(look.run(run.dag_id, run.run_id), dag.rules, dag=dag)
 
 
 def _pinned(dag: DAG) -> PinnedDag:

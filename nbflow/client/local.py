@@ -14,8 +14,10 @@ from functools import cache
 from pathlib import Path
 
 from nbflow.client import sources, starting
+from nbflow.client.alterations import with_successes
+from nbflow.client.backfills import Backfill
 from nbflow.client.reading import Moment, editing, moment_of, reading
-from nbflow.client.starting import Backfill, Overrides
+from nbflow.client.starting import Overrides
 from nbflow.client.views import ResumeStep, RunView
 from nbflow.client.watching import INTERRUPTED, Watcher
 from nbflow.model.base import utcnow
@@ -49,7 +51,9 @@ class LocalRuns:
         overrides: Overrides,
         date: Moment | None,
         run_id: str | None,
+        mark_success: str | None,
     ) -> RunRecord:
+        altered = with_successes(dag, mark_success) if mark_success else None
         conf = overrides.checked(dag.spec)
         dated = None if date is None else moment_of(date, dag.spec)
         self._refuse_unknown_pools(dag.spec)
@@ -57,7 +61,7 @@ class LocalRuns:
             self._watcher.warning(warning)
         owner = self._own(loaded)
         with editing(self._database, signals.RUNS, signals.DAGS, create=True) as look:
-            run = starting.manual(look, dag, conf, dated, run_id, owner)
+            run = starting.manual(look, dag, conf, dated, run_id, owner, altered)
         self._drive(run)
         return run
 
@@ -77,7 +81,7 @@ class LocalRuns:
         return run, steps
 
     def backfill(self, loaded: LoadedFile, dag: PinnedDag, backfill: Backfill) -> list[RunView]:
-        self._refuse_unknown_pools(dag.spec)
+        self._refuse_unknown_pools(backfill.alterations.applied_to(dag).spec)
         owner = self._own(loaded)
         with editing(self._database, signals.RUNS, signals.DAGS, create=True) as look:
             dags.register(look.db, dag, utcnow())

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from nbflow.client import sources, starting
+from nbflow.client.alterations import Alterations
+from nbflow.client.backfills import Backfill, Rerun
 from nbflow.client.logs import CHUNK_BYTES, read_range
 from nbflow.client.reading import Moment, Reading, editing, end_of, moment_of, reading
-from nbflow.client.starting import Backfill, Overrides, Rerun
+from nbflow.client.starting import Overrides
 from nbflow.client.tasks import final_state, xcom_view
 from nbflow.client.views import (
     BackfillStep,
@@ -206,12 +208,17 @@ class Runs:
         preview: bool = False,
         conf: Mapping[str, Any] | None = None,
         params: Mapping[str, Any] | None = None,
+        **alterations: Any,
     ) -> builtins.list[BackfillStep]:
-        """Queues a run for each tick of a period. `rerun` says which finished runs go again."""
-        backfill = Backfill(start, end, rerun, max_active_runs, Overrides.of(conf, params))
+        """Queues a run for each tick of a period. `rerun` says which finished runs go again.
+
+        `alterations` are the fields of `Alterations`, such as `task_regex` and `pool`.
+        """
+        overrides, altered = Overrides.of(conf, params), Alterations(**alterations)
+        backfill = Backfill(start, end, rerun, max_active_runs, overrides, altered)
         if preview:
             with reading(self._database) as look:
-                return backfill.plan(look, look.dag(dag_id).outline)
+                return backfill.plan(look, look.spec(look.dag(dag_id).version))
         dag = self._current(dag_id, None)
         with editing(self._database, *_EDITED) as look:
             return backfill.make(look, dag)

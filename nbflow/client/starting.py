@@ -5,25 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
-
-from msgspec.structs import replace
+from typing import Any
 
 from nbflow.client import reruns, sources
 from nbflow.client.inputs import checked_name
-from nbflow.client.reading import Moment, Reading, end_of, moment_of
-from nbflow.client.views import BackfillStep, ResumeStep
+from nbflow.client.reading import Moment, Reading, moment_of
+from nbflow.client.views import ResumeStep
 from nbflow.model.base import Json, utcnow
-from nbflow.model.errors import Conflict, InputError
+from nbflow.model.errors import Conflict
 from nbflow.model.params import checked_conf, from_json
 from nbflow.model.records import RunRecord
 from nbflow.model.services import RunQuery
 from nbflow.model.spec import DagSpec, PinnedDag
-from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType, TaskState
-from nbflow.model.timetables import manual_dates, run_id_for, runs_between
+from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
+from nbflow.model.timetables import manual_dates, run_id_for
 from nbflow.store import dags, run_edits, runs, versions
-
-Rerun = Literal["none", "failed", "all"]
 
 
 @dataclass(frozen=True)
@@ -56,8 +52,12 @@ def manual(
     date: Moment | None,
     run_id: str | None = None,
     owner: str | None = None,
+    altered: PinnedDag | None = None,
 ) -> RunRecord:
-    """A run with an owner is dated now by default, and may repeat an earlier run's date."""
+    """A run with an owner is dated now by default, and may repeat an earlier run's date.
+
+    `altered` is what this one run uses in place of `dag`.
+    """
     spec, now = dag.spec, utcnow()
     _refuse_to_start_itself(look.database.project.root / spec.source_file)
     dated = moment_of(date, spec) if date is not None else now if owner else None
@@ -67,10 +67,11 @@ def manual(
         repeats = count(2)
         while owner and runs.find(look.db, RunQuery((spec.dag_id,), (run_id,))):
             run_id = f"{first}_{next(repeats)}"
+    version = dags.register(look.db, dag, now)
     return runs.create(
         look.db,
         dag_id=spec.dag_id,
-        version=dags.register(look.db, dag, now),
+        version=versions.save(look.db, altered) if altered else version,
         run_id=checked_name("run", run_id),
         run_type=RunType.MANUAL,
         dates=dates,
@@ -113,74 +114,3 @@ def resumed(
         version = dags.register(look.db, dag, utcnow())
         run_edits.clear(look.db, run, cleared, utcnow(), version=version, conf=conf, owner=owner)
     return steps
-
-
-@dataclass(frozen=True)
-class Backfill:
-    start: Moment
-    end: Moment
-    rerun: Rerun = "none"
-    max_active_runs: int | None = None
-    overrides: Overrides = field(default_factory=Overrides)
-
-    def plan(self, look: Reading, spec: DagSpec) -> list[BackfillStep]:
-        if self.rerun not in ("none", "failed", "all"):
-            raise InputError(f"`rerun` must be none, failed or all, not {self.rerun!r}.")
-        if self.max_active_runs is not None and self.max_active_runs < 1:
-            raise InputError("A backfill's limit on active runs must be 1 or more.")
-        self.overrides.checked(spec)
-        since, until = moment_of(self.start, spec), end_of(self.end, spec)
-        ticks = runs_between(spec.schedule, since, until)
-        if not ticks:
-            raise InputError(
-                f"The schedule of {spec.dag_id} has no run dated from {since.isoformat()} to "
-                f"{until.isoformat(timespec='seconds')}. Give a longer period."
-            )
-        found = runs.find(look.db, RunQuery((spec.dag_id,), since=since, until=until))
-        # Where a date has several runs, the one that holds its tick decides.
-        found.sort(key=lambda run: run.run_type in (RunType.SCHEDULED, RunType.BACKFILL_JOB))
-        by_date = {run.logical_date: run for run in found}
-        again = {
-            "none": (),
-            "failed": (RunState.FAILED,),
-            "all": (RunState.FAILED, RunState.SUCCESS),
-        }
-        return [
-            BackfillStep(
-                dates, "rerun" if run.state in again[self.rerun] else "keep", run.state, run.run_id
-            )
-            if (run := by_date.get(dates.logical_date or dates.run_after))
-            else BackfillStep(dates, "create", None, None)
-            for dates in ticks
-        ]
-
-    def make(self, look: Reading, dag: PinnedDag, owner: str | None = None) -> list[BackfillStep]:
-        spec, now, steps = dag.spec, utcnow(), self.plan(look, dag.spec)
-        version, conf = versions.save(look.db, dag), self.overrides.checked(spec)
-        for place, step in enumerate(steps):
-            if step.action == "create":
-                run = runs.create(
-                    look.db,
-                    dag_id=spec.dag_id,
-                    version=version,
-                    run_id=run_id_for(spec.dialect, RunType.BACKFILL_JOB, step.dates),
-                    run_type=RunType.BACKFILL_JOB,
-                    dates=step.dates,
-                    now=now,
-                    conf=conf,
-                    owner=owner,
-                    run_limit=self.max_active_runs,
-                )
-                steps[place] = replace(step, run_id=run.run_id)
-            elif step.action == "rerun":
-                self._run_again(look, look.run(spec.dag_id, step.run_id), dag, owner)
-        return steps
-
-    def _run_again(self, look: Reading, run: RunRecord, dag: PinnedDag, owner: str | None) -> None:
-        if self.rerun == "failed":
-            resumed(look, run, dag, self.overrides, owner)
-            return
-        conf = self.overrides.upon(run.conf, look.spec(run.version), dag.spec)
-        rows = [task for task in look.tasks(run) if task.state is not TaskState.REMOVED]
-        fields = {"version": versions.save(look.db, dag), "conf": conf, "owner": owner}
-        run_edits.clear(look.db, run, rows, utcnow(), run_limit=self.max_active_runs, **fields)

@@ -33,6 +33,7 @@ class StoredValue(Record):
     preview: Preview | None = None
     length: int | None = None  # Set if tasks can be mapped over it.
     parts: tuple[int | str, ...] = ()  # Its share of a file of several, and large files beside it.
+    first_slice: int = 0  # The part of its file from which its items follow again, in slices.
 
 
 class XComRecord(Record):
@@ -105,6 +106,7 @@ class TaskDetail(Record):
     skips: tuple[str, ...] = ()  # Tasks that this one, a branch or an early exit, skipped.
     deferral: Deferral | None = None
     reschedules: int = 0
+    first_poked_at: datetime | None = None  # Of an earlier attempt that was rescheduled.
     resumptions: int = 0  # After reschedules and deferrals.
     rendered: dict[str, Json] = {}
     notes: tuple[str, ...] = ()  # Such as a shell command's exit status.

@@ -44,10 +44,10 @@ def skip_and_return(context: Context, task_ids: list[str], result: Any) -> Any:
     """Skips the tasks, and gives what is left of `result` as the running task's XCom."""
     if not task_ids:
         return result
-    task = context["task"]
+    task, is_index = context["task"], context["ti"].map_index >= 0
     task.log.info("Skipping %s", ", ".join(task_ids))
     context["ti"].skip(task_ids)
-    return result if task.dialect_rules.skipping_keeps_result else None
+    return result if task.dialect_rules.skipping_keeps_result or is_index else None
 
 
 def passed_over(branch: BaseOperator, choice: Choice) -> list[str]:

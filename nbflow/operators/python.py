@@ -1,10 +1,11 @@
 """Tasks that call a Python function."""
 
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import Any
 
-from nbflow.authoring.context import Context, call_with_context, refuse_missing_context
+from nbflow.authoring.context import CONTEXT_NAMES, Context, asked_for, refuse_missing_context
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import BaseSensorOperator
@@ -42,8 +43,15 @@ class FunctionOperator(BaseOperator):
             self.template_ext = templates_exts
 
     def call_function(self, context: Context) -> Any:
+        given = self.op_kwargs
+        # Callbacks look for the arguments in the context, but its own names must stay true.
+        context.update({name: given[name] for name in given if name not in CONTEXT_NAMES})
         context["templates_dict"] = self.templates_dict
-        result = call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)
+        self.op_kwargs = self.determine_kwargs(context)
+        try:
+            result = self.execute_callable()
+        finally:
+            self.op_kwargs = given
         if inspect.iscoroutine(result):
             import asyncio
 
@@ -51,6 +59,14 @@ class FunctionOperator(BaseOperator):
         if inspect.isgeneratorfunction(self.python_callable):
             return _record_metadata(result, context)
         return result
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        """As in Airflow, `op_kwargs` that the function doesn't take are left out."""
+        offered = ChainMap[str, Any](dict(self.op_kwargs), context)  # type: ignore[arg-type]
+        return asked_for(self.python_callable, self.op_args, offered)
+
+    def execute_callable(self) -> Any:
+        return self.python_callable(*self.op_args, **self.op_kwargs)
 
 
 def _record_metadata(generator: Generator[Any, None, Any], context: Context) -> Any:

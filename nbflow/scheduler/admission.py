@@ -47,8 +47,8 @@ def _admit_lane(
     apart = _runs.run_limit.is_(None) if run_limit is None else _runs.run_limit.is_not(None)
     lane = (_runs.dag_id == dag_id) & apart
     waiting = lane & _QUEUED & mine & _runs.run_limit.is_not_distinct_from(run_limit)
-    known = sa.select(tables.dags.c.paused, tables.dags.c.outline).filter_by(dag_id=dag_id)
-    paused, outline = db.execute(known).first() or (False, None)
+    known = sa.select(tables.dags.c.paused, tables.dags.c.outline, tables.dags.c.version)
+    paused, outline, current = db.execute(known.filter_by(dag_id=dag_id)).first() or (None,) * 3
     if paused:
         _explain(db, waiting & _AUTOMATIC & _NEVER_STARTED, PAUSED)
         waiting &= ~(_AUTOMATIC & _NEVER_STARTED)
@@ -66,6 +66,11 @@ def _admit_lane(
         if len(running) >= limit and not _make_way(db, running, run):
             _explain(db, waiting, f"Waits for another run to end (max_active_runs is {limit})")
             break
+        # Such a backfill has a version of its own.
+        if run.version != current and versions.spec(db, run.version).options.get("newest_first"):
+            newest = tables.runs.select().order_by(_runs.dated.desc()).limit(1)
+            its_runs = newest.where(waiting, _runs.version == run.version)
+            (run,) = records(RunRecord, db.execute(its_runs))
         changed += _start(db, run, owner, now)
         running.append(run)
     return changed

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import NESTING
@@ -24,14 +25,43 @@ from nbflow.system.project import Project
 
 INLINE_CHARACTERS = 64_000
 DAG_MODULE_PREFIX = "nbflow_dag_"
+_SLICE = 100
 
 
-def save(value: Any, project: Project, run: int) -> StoredValue:
+def save(value: Any, project: Project, run: int, sliced: bool = False) -> StoredValue:
+    """`sliced` is for a list or a dict of which many tasks will each load one item."""
     if _survives_json(value):
         return _save_json(value, project, run)
     path = _new_path(project, run, ".pickle")
-    write_pack(path, _pickled(value))
-    return _described(value, path, project)
+    whole = _pickled(value)
+    slices = _slices(value, sum(map(len, whole))) if sliced else []
+    write_pack(path, whole + slices)
+    if not slices:
+        return _described(value, path, project)
+    stored = _described(value, path, project, tuple(range(len(whole))))
+    return replace(stored, first_slice=len(whole))
+
+
+def _slices(value: Any, whole_size: int) -> list[Bytes]:
+    """Empty if they wouldn't help: arrays are mapped anyway, and what items share is repeated."""
+    items = list(value.items() if isinstance(value, Mapping) else value)
+    slices: list[Bytes] = []
+    room = 3 * whole_size
+    for start in range(0, len(items) if len(items) > _SLICE else 0, _SLICE):
+        part, *buffers = _pickled(items[start : start + _SLICE])
+        room -= len(part)
+        if buffers or room < 0:
+            return []
+        slices.append(part)
+    return slices
+
+
+def slice_with(stored: StoredValue, index: int) -> tuple[StoredValue, int]:
+    """The least that must be loaded for an item of what `item` gave, and its place in that."""
+    if not stored.first_slice:
+        return stored, 0 if stored.length == 1 else index
+    number, place = divmod(index, _SLICE)
+    return StoredValue(file=stored.file, parts=(stored.first_slice + number,)), place
 
 
 def save_together(
@@ -115,10 +145,12 @@ def shown(stored: StoredValue, project: Project) -> Any:
 def item(stored: StoredValue, index: int, project: Project) -> StoredValue:
     """A JSON list or dict cut down to one item, so that mapped tasks needn't each fetch it all.
 
-    Any other value comes back whole. Nothing is unpickled.
+    A pickle only sheds its preview. Nothing is unpickled.
     """
-    if stored.length is None or (stored.file and not stored.file.endswith(".json")):
+    if stored.length is None:
         return stored
+    if stored.file and not stored.file.endswith(".json"):
+        return replace(stored, json=None, preview=None)
     try:
         items = _split(
             fetched(project, project.state / stored.file) if stored.file else stored.json or ""

@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbflow.authoring import bridge, scope
+from nbflow.authoring import bridge, by_hand, scope
 from nbflow.authoring import exceptions as raised
-from nbflow.authoring.context import build_context, context_environment
+from nbflow.authoring.context import build_context, call_with_context, context_environment
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.dates import to_pendulum, to_timedelta, to_utc
 from nbflow.authoring.instances import TaskInstance
@@ -104,7 +104,7 @@ class Attempt:
         ti.xcoms.held = ti.xcoms.held or {}
         if task.do_xcom_push:
             self._push(result)
-        task.post_execute(context, result)
+        call_with_context(task.post_execute, [context], {}, {"result": result})
         events = self._asset_events() if task.outlets else ()
         ti.state = TaskState.SUCCESS
         self._call_at_end(task.on_success_callback)
@@ -176,7 +176,7 @@ class Attempt:
                 )
             for key, value in result.items():
                 self._ti.xcom_push(key, value)
-        self._ti.xcom_push(RETURN_KEY, result)
+        self._ti.xcoms.push(RETURN_KEY, result, self._is_expanded_over)
 
     def _asset_events(self) -> tuple[AssetEvent, ...]:
         events = self._context["outlet_events"].events(self._task.outlets)
@@ -224,7 +224,7 @@ class Attempt:
 
     def _defer(self, request: raised.TaskDeferred) -> Outcome:
         def save(value: Any) -> Any:
-            return values.save(value, bridge.project(), self._job.run.id)
+            return values.save(value, by_hand.project_of(self._job.run.id), self._job.run.id)
 
         now, limit = utcnow(), self._task.execution_timeout
         patience = to_timedelta("timeout", request.timeout)

@@ -119,3 +119,48 @@ def test_a_clear_moves_the_run_to_the_file_as_it_is_now(cli, daily):
         assert "echo edited" in client.dags.code("daily", "mine").text
     cli("dags", "delete", "daily", "-y")
     assert cli("dags", "list-runs", "-o", "json").json == []
+
+
+def task_states(cli, date):
+    rows = cli("tasks", "states-for-dag-run", "daily", date, "-o", "json").json
+    return {row["task_id"]: (row["state"], row["try_number"]) for row in rows}
+
+
+def test_a_backfill_of_some_tasks_leaves_the_rest_for_later(cli, daily):
+    day = ("dags", "backfill", "daily", "-s", "2020-01-01")
+    Path("break-2020-01-01").touch()
+    cli(*day, "-t", "^second$", "-i", expect=1)
+    assert task_states(cli, "2020-01-01") == {"first": ("skipped", 0), "second": ("failed", 1)}
+    cli(*day, "-t", "second", "-i", "--rerun-failed-tasks", "--mark-success")
+    cli(*day)
+    assert task_states(cli, "2020-01-01") == {"first": ("success", 1), "second": ("success", 1)}
+
+    daily.write_text(
+        daily.read_text() + '    first >> BashOperator(task_id="new", bash_command=":")'
+    )
+    cli(*day, "-t", "new")
+    assert set(task_states(cli, "2020-01-01").values()) == {("success", 1)}
+    assert "new" in task_states(cli, "2020-01-01")
+
+
+def test_a_backfill_runs_backwards_in_a_pool(cli):
+    period = ("dags", "backfill", "daily", "-s", "2020-01-01", "-e", "2020-01-03", "-B")
+    assert "pools set slow" in cli(*period, "--pool", "slow", expect=2).err
+    cli("pools", "set", "slow", "1", "")
+    runs = cli(*period, "--pool", "slow", "--max-active-runs", "1", "-o", "json").json
+    starts = [run["start_date"] for run in runs]
+    assert starts == sorted(starts, reverse=True)
+    assert len(set(starts)) == 3
+
+
+def test_airflow_3s_backfill_is_queued(cli):
+    dates = ("--from-date", "2020-01-01", "--to-date", "2020-01-02")
+    cli("backfill", "create", "--dag-id", "daily", *dates, "--reprocess-behavior", "failed")
+    assert run_states(cli) == {"2020-01-01": "queued", "2020-01-02": "queued"}
+
+
+def test_marked_tasks_succeed_in_a_test_and_dags_are_cleared_by_pattern(cli):
+    Path("break-2020-01-01").touch()
+    cli("dags", "test", "daily", "2020-01-01", "--mark-success-pattern", "sec.*")
+    assert "Cleared 1 task" in cli("tasks", "clear", "^dai", "-R", "-t", "second", "-y").out
+    cli("run", "daily", "--resume", expect=1)

@@ -8,10 +8,10 @@ import pytest
 import sqlalchemy as sa
 
 from nbflow.client import Client
+from nbflow.client.backfills import Backfill
 from nbflow.client.graphs import graph_of, picture
 from nbflow.client.logs import read_range
 from nbflow.client.reading import NO_SCHEDULER, editing
-from nbflow.client.starting import Backfill
 from nbflow.model.errors import Conflict, NotFound
 from nbflow.model.records import Preview, StoredValue, Table, TaskRecord, XComRecord
 from nbflow.model.schedule import Cron, Schedule

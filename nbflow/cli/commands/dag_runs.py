@@ -1,14 +1,14 @@
 """The verbs of `nbflow dags` that start, list and end runs."""
 
 import json
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nbflow.cli import options
 from nbflow.cli.options import client, confirm, examples
 from nbflow.cli.output import note, print_rows
-from nbflow.model.errors import InputError, NotFound
+from nbflow.model.errors import NotFound
 from nbflow.model.states import RunState, RunType
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def trigger(
     """Queue a run for the scheduler. A paused DAG runs once, and stays paused."""
     dag_id = client().dags.discover(dag_id, subdir)
     run = client().runs.trigger(dag_id, conf, dict(params), date, run_id)
-    print_rows([_row(run, output)], output)
+    print_rows([run_row(run, output)], output)
     options.note_if_no_scheduler()
 
 
@@ -79,7 +79,7 @@ def list_runs(
         end=end,
         run_types=kinds if no_backfill else (),
     )
-    print_rows([_row(run, output) for run in found], output, "No runs.")
+    print_rows([run_row(run, output) for run in found], output, "No runs.")
     if not limit and output == "table" and len(found) == ROWS_IN_A_TABLE:
         note(f"These are the latest {ROWS_IN_A_TABLE:,}. `-o plain` and `-o json` list all.")
 
@@ -108,6 +108,9 @@ def state(dag_id: str, run_id: str | None, subdir: str | None) -> None:
 @options.subdir
 @click.option("--show-dagrun", is_flag=True, help="Then print the run's graph as DOT.")
 @click.option("--save-dagrun", metavar="FILE", help="Then draw the run's graph.")
+@click.option(
+    "--mark-success-pattern", metavar="REGEX", help="Tasks with such an id succeed without running."
+)
 @options.accepted("--use-executor")
 @options.verbose
 def test(
@@ -117,6 +120,7 @@ def test(
     subdir: str | None,
     show_dagrun: bool,
     save_dagrun: str | None,
+    mark_success_pattern: str | None,
 ) -> int:
     """Run a DAG once, here, and print its tasks' logs."""
     from nbflow.cli.commands.dags import draw
@@ -124,77 +128,17 @@ def test(
     from nbflow.cli.progress import progress
 
     with progress(client(), to_stderr=False, with_logs=True) as watcher:
-        result = client().run(dag_id, date=date, conf=conf, subdir=subdir, watcher=watcher)
+        result = client().run(
+            dag_id,
+            date=date,
+            conf=conf,
+            subdir=subdir,
+            mark_success=mark_success_pattern,
+            watcher=watcher,
+        )
     if show_dagrun or save_dagrun:
         draw(client().dags.graph(result.dag_id, result.run_id), save_dagrun)
     return conclude(result, [dag_id])
-
-
-@click.command(epilog=examples("nbflow dags backfill sales -s 2030-01-01 -e 2030-01-31"))
-@options.dag_id
-@options.start_date
-@options.end_date
-@options.conf
-@options.params
-@click.option("-n", "--dry-run", is_flag=True, help="Only list the runs.")
-@click.option("--reset-dagruns", is_flag=True, help="Run dates again that have a finished run.")
-@click.option("--rerun-failed-tasks", is_flag=True, help="Go on with dates whose run failed.")
-@click.option("--max-active-runs", type=click.IntRange(1), help="[default: the DAG's]")
-@click.option("--queue", is_flag=True, help="Leave the runs to the scheduler, and return at once.")
-@options.accepted("-l", "--local")
-@options.accepted("-x", "--donot-pickle")
-@options.accepted("--continue-on-failures")
-@options.accepted("--delay-on-limit", is_flag=False)
-@options.subdir
-@options.yes
-@options.output
-@options.verbose
-def backfill(
-    dag_id: str,
-    start: str | None,
-    end: str | None,
-    params: tuple[tuple[str, str], ...],
-    dry_run: bool,
-    reset_dagruns: bool,
-    rerun_failed_tasks: bool,
-    queue: bool,
-    subdir: str | None,
-    yes: bool,
-    output: str,
-    **choices: Any,
-) -> int:
-    """Run a DAG for each tick between two dates, here.
-
-    Dates that have a run already are left alone. Exits 1 if any date's run has failed.
-    """
-    from nbflow.cli.progress import progress
-    from nbflow.client import text
-
-    first, last = start or end, end or start
-    if not (first and last):
-        raise InputError("Give the period to backfill, with --start-date and --end-date.")
-    rerun: Literal["none", "failed", "all"] = (
-        "all" if reset_dagruns else "failed" if rerun_failed_tasks else "none"
-    )
-    dag_id = client().dags.discover(dag_id, subdir) if subdir else client().dags.scheduled(dag_id)
-    period = dag_id, first, last, rerun
-    choices["params"] = dict(params)
-    steps = client().runs.backfill(*period, preview=True, **choices)
-    if dry_run:
-        print_rows(text.backfill_rows(steps), output)
-        return 0
-    if reset_dagruns and (again := sum(step.action == "rerun" for step in steps)):
-        confirm(f"Clear {text.counted(again, 'run')} and run them again?", yes)
-    if queue:
-        print_rows(text.backfill_rows(client().runs.backfill(*period, **choices)), output)
-        options.note_if_no_scheduler()
-        return 0
-    with progress(client(), to_stderr=output != "table", with_logs=False) as watcher:
-        ended = client().backfill(*period, watcher=watcher, **choices)
-    print_rows([_row(run, output) for run in ended], output)
-    if failed := [run for run in ended if run.state is RunState.FAILED]:
-        note(f"{text.counted(len(failed), 'run')} failed. --rerun-failed-tasks goes on with them.")
-    return int(any(run.state is not RunState.SUCCESS for run in ended))
 
 
 @click.command(epilog=examples("nbflow dags cancel sales"))
@@ -217,10 +161,10 @@ def delete_run(dag_id: str, run_id: str, yes: bool) -> None:
     click.echo(f"Deleted {run_id}.")
 
 
-COMMANDS = [trigger, list_runs, state, test, backfill, cancel, delete_run]
+COMMANDS = [trigger, list_runs, state, test, cancel, delete_run]
 
 
-def _row(run: "RunView", output: str) -> dict[str, Any]:
+def run_row(run: "RunView", output: str) -> dict[str, Any]:
     row: dict[str, Any] = {
         "dag_id": run.dag_id,
         "run_id": run.run_id,

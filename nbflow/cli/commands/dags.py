@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nbflow.cli import options
-from nbflow.cli.commands import dag_runs
+from nbflow.cli.commands import backfill, dag_runs
 from nbflow.cli.options import client, confirm, examples
 from nbflow.cli.output import note, print_rows, write_file
 from nbflow.model.errors import InputError, NotFound
@@ -24,7 +24,8 @@ by_pattern = click.option(
 
 
 @click.group(
-    commands=dag_runs.COMMANDS, epilog=examples("nbflow dags list", "nbflow dags trigger sales")
+    commands=[*dag_runs.COMMANDS, backfill.backfill],
+    epilog=examples("nbflow dags list", "nbflow dags trigger sales"),
 )
 def dags() -> None:
     """List, trigger, pause, backfill and draw DAGs."""
@@ -182,11 +183,9 @@ def draw(graph: "Graph", file: str | None) -> None:
 
 
 def _chosen(dag_id: str, is_pattern: bool, subdir: str | None, verb: str, yes: bool) -> list[str]:
-    if not is_pattern:
-        return [client().dags.discover(dag_id, subdir)]
-    found, _ = client().dags.survey(next_runs=False)
-    chosen = options.matching(dag_id, [dag.dag_id for dag in found], "DAG")
-    confirm(f"{verb} {', '.join(chosen)}?", yes)
+    chosen = options.dags_named(dag_id, is_pattern, subdir)
+    if is_pattern:
+        confirm(f"{verb} {', '.join(chosen)}?", yes)
     return chosen
 
 

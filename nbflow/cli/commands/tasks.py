@@ -166,6 +166,7 @@ def states_for_dag_run(dag_id: str, run_id: str | None, output: str) -> None:
 @click.option("-d", "--downstream", is_flag=True, help="Also the tasks after them.")
 @click.option("-f", "--only-failed", is_flag=True)
 @click.option("-r", "--only-running", is_flag=True)
+@click.option("-R", "--dag-regex", is_flag=True, help="Read DAG_ID as a regular expression.")
 @options.accepted("-x", "--exclude-subdags")
 @options.accepted("-X", "--exclude-parentdag")
 @options.subdir
@@ -177,6 +178,7 @@ def clear(
     start: str | None,
     end: str | None,
     run_id: str | None,
+    dag_regex: bool,
     subdir: str | None,
     yes: bool,
     **choices: Any,
@@ -184,24 +186,30 @@ def clear(
     """Make tasks run again, from the file as it is now."""
     from nbflow.client.text import counted, task_name
 
-    dag_id = client().dags.discover(dag_id, subdir)
-    if run_id:
-        found = [client().runs.find(dag_id, run_id)]
-    else:
-        found = client().runs.list(dag_id, limit=None, start=start, end=end)
-    task_ids = None
-    if task_regex:
-        known = [task.task_id for task in client().dags.get(dag_id).spec.tasks]
-        task_ids = options.matching(task_regex, known, "task")
-    clear_them = partial(client().tasks.clear_runs, dag_id, [run.run_id for run in found], task_ids)
-    cleared = clear_them(preview=True, **choices)
-    if not cleared:
+    dag_ids = options.dags_named(dag_id, dag_regex, subdir)
+    tasks_of = {id_: [t.task_id for t in client().dags.get(id_).spec.tasks] for id_ in dag_ids}
+    every_task = [task_id for task_ids in tasks_of.values() for task_id in task_ids]
+    wanted = set(options.matching(task_regex, every_task, "task")) if task_regex else None
+
+    def clear_them(preview: bool) -> dict[str, list["TaskView"]]:
+        cleared = {}
+        for id_ in dag_ids:
+            task_ids = None if wanted is None else wanted.intersection(tasks_of[id_])
+            if task_ids is None or task_ids:
+                run_ids = _run_ids(id_, run_id, start, end)
+                found = client().tasks.clear_runs(
+                    id_, run_ids, task_ids, preview=preview, **choices
+                )
+                cleared |= {f"{id_} {run}" if dag_regex else run: found[run] for run in found}
+        return cleared
+
+    if not (cleared := clear_them(preview=True)):
         click.echo("Nothing to clear.")
         return
     for each, views in cleared.items():
         note(f"{each}: {', '.join(task_name(view.task_id, view.map_index) for view in views)}")
     confirm("Clear these tasks?", yes)
-    cleared = clear_them(**choices)
+    cleared = clear_them(preview=False)
     count = sum(map(len, cleared.values()))
     click.echo(f"Cleared {counted(count, 'task')} in {counted(len(cleared), 'run')}.")
     options.note_if_no_scheduler()
@@ -218,6 +226,12 @@ def mark(dag_id: str, task_id: str, state: str, run_id: str | None, map_index: i
     client().tasks.mark(dag_id, run_id, task_id, state, map_index)
     click.echo(f"Marked {task_id} {state}.")
     options.note_if_no_scheduler()
+
+
+def _run_ids(dag_id: str, run_id: str | None, start: str | None, end: str | None) -> list[str]:
+    if run_id:
+        return [client().runs.find(dag_id, run_id).run_id]
+    return [run.run_id for run in client().runs.list(dag_id, limit=None, start=start, end=end)]
 
 
 def _row(task: "TaskView") -> dict[str, Any]:

@@ -33,7 +33,8 @@ def begun(task: TaskRecord, spec: TaskSpec, now: datetime) -> TaskRecord:
         return replace(
             running, detail=replace(task.detail, resumptions=task.detail.resumptions + 1)
         )
-    detail = TaskDetail(sla_missed=task.detail.sla_missed)
+    poked_at = task.detail.first_poked_at or (task.started_at if task.detail.reschedules else None)
+    detail = TaskDetail(sla_missed=task.detail.sla_missed, first_poked_at=poked_at)
     return replace(running, try_number=task.try_number + 1, started_at=now, detail=detail)
 
 
@@ -57,6 +58,7 @@ def reported(task: TaskRecord, spec: TaskSpec, outcome: Outcome, now: datetime) 
         outcome.detail,
         sla_missed=task.detail.sla_missed,
         reschedules=task.detail.reschedules + (outcome.state is TaskState.UP_FOR_RESCHEDULE),
+        first_poked_at=task.detail.first_poked_at,
         resumptions=task.detail.resumptions,
         callback_due=outcome.died and spec.has_failure_callback,
     )

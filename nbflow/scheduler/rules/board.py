@@ -98,9 +98,8 @@ class Board:
         if task.state not in FINISHED_STATES:
             return
         for task_id in task.detail.skips:
-            if spec := self.graph.tasks.get(task_id):
-                index = (
-                    task.map_index if self.graph.follows_index(spec, task.task_id) else EVERY_INDEX
-                )
+            if task_id in self.graph.tasks:
+                # One index of a mapped task decides only for the same index of another.
+                index = EVERY_INDEX if task.map_index == UNMAPPED else task.map_index
                 self.skipped_by[task_id, index] = task.task_id
                 self.reconsider(task_id, index)
