@@ -1,11 +1,13 @@
-"""Settles what a dead driver left, so that nothing stays "running"."""
+"""Settles what a dead driver or a jump of the clock left, so that nothing stays "running"."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from nbflow.model.base import utcnow
 from nbflow.model.records import ProcessRecord, RunRecord
+from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
 from nbflow.scheduler.rules import attempts
 from nbflow.store import presence, processes, run_edits, runs, signals, tables, tasks, versions
@@ -42,6 +44,18 @@ def settle(database: Database, owner: str, role: str) -> None:
             _settle(db, run, role, database.project.settings.is_remote, utcnow())
         processes.forget(db, owner)
     presence.withdraw(database.project, owner)
+
+
+def follow_clock_back(db: sa.Connection, lost: timedelta) -> None:
+    """A delay is as long as it was, though the clock was set back by `lost` meanwhile."""
+    for run in runs.find(db, RunQuery(states=ACTIVE_RUN_STATES)):
+        delayed = [
+            replace(task, wake_at=task.wake_at - lost)
+            for task in tasks.find(db, run.id)
+            if task.wake_at and task.state in (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE)
+        ]
+        if delayed and runs.change(db, run):
+            tasks.put(db, delayed)
 
 
 def owns_runs(database: Database, owner: str) -> bool:

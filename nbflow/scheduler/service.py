@@ -12,6 +12,7 @@ from datetime import datetime
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError, StoreError
+from nbflow.scheduler import recovery
 from nbflow.scheduler.agenda import Agenda
 from nbflow.scheduler.folder import Folder
 from nbflow.scheduler.keeper import Keeper
@@ -143,6 +144,9 @@ class Scheduler:
             self._agenda.review_waiting(now)
         if sweeping or signals.ASSETS in heard:
             self._agenda.review_consumers(now)
+        if now < self._last_now:
+            with self._leadership.write(signals.RUNS) as db:
+                recovery.follow_clock_back(db, self._last_now - now)
         if sweeping:
             self._sweep_at = time.monotonic() + _SWEEP_SECONDS
         self._last_now = now

@@ -6,6 +6,7 @@ from nbflow.model.messages import Idle, JobKind
 from nbflow.model.records import Deferral, StoredValue, TaskDetail
 from nbflow.model.spec import AlertSpec, TaskSpec, XComWidth
 from nbflow.model.states import RunType, TaskState, TriggerRule
+from nbflow.scheduler import recovery
 from nbflow.store import assets, dags, pools, run_edits, runs, tasks
 
 FAILED = TaskState.FAILED
@@ -36,6 +37,19 @@ def test_retries_back_off_up_to_their_cap_and_keep_each_attempt(bench):
     assert (bench.run(run).state, bench.run(run).reason) == ("failed", "a failed: boom")
     with bench.database.read() as db:
         assert [each.try_number for each in tasks.earlier(db, run, "a", -1)] == [1, 2, 3]
+
+
+def test_a_retry_keeps_its_delay_when_the_clock_is_set_back(bench):
+    run = bench.add(TaskSpec("a", retries=1, retry_delay=10))
+    bench.step()
+    bench.finish("a", FAILED)
+    bench.now -= timedelta(hours=2)
+    with bench.database.write() as db:
+        recovery.follow_clock_back(db, timedelta(hours=2))
+    bench.step(9)
+    assert bench.states(run) == {"a": "up_for_retry"}
+    bench.step(1)
+    assert running(bench) == ["a"]
 
 
 def test_a_pool_is_shared_between_dags_by_priority(bench):
