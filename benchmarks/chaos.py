@@ -272,9 +272,7 @@ def main():
         kills, work, faults = zip(*pool.map(try_project, shares, seeds), strict=True)
     kills, work, faults = sum(kills, Counter()), sum(work, Counter()), list(chain(*faults))
     print(f"{kills.total()} kills: {dict(kills)}")
-    print(
-        f"{work['runs']} runs succeeded. Of {work['attempts']} attempts, {work['cut']} were cut short."
-    )
+    print("{runs} runs succeeded. Of {attempts} attempts, {cut} were cut short.".format_map(work))
     print(*faults, f"{len(faults)} faults.", sep="\n")
     sys.exit(bool(faults))
 

@@ -18,11 +18,11 @@ from nbflow.store import dags, tables
 from nbflow.system.project import Project
 
 TASKS_PER_RUN = 10
-SOURCE = f"""
+SOURCE = """
 from nbflow import DAG, PythonOperator
-with DAG("{{name}}", schedule="{{schedule}}", description="{{text}}", is_paused_upon_creation=False):
-    for number in range({TASKS_PER_RUN}):
-        PythonOperator(task_id=f"t{{{{number}}}}", python_callable=int)
+with DAG("{name}", schedule="{schedule}", description="{text}", is_paused_upon_creation=False):
+    for number in range({tasks}):
+        PythonOperator(task_id=f"t{{number}}", python_callable=int)
 """
 
 
@@ -52,7 +52,7 @@ def scheduled_project(dag_count, task_count):
 
 
 def write_dag(project, name, schedule="0 0 29 2 *", text=""):
-    source = SOURCE.format(name=name, schedule=schedule, text=text)
+    source = SOURCE.format(name=name, schedule=schedule, text=text, tasks=TASKS_PER_RUN)
     (project.dags / f"{name}.py").write_text(source)
 
 

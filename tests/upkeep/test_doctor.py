@@ -54,6 +54,13 @@ def test_the_systemd_unit_keeps_text_as_text(odd_project):
         assert unit.path.name.encode() not in checked.stdout + checked.stderr
 
 
+def test_a_unit_keeps_no_other_secret_unasked(project, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "hunter22")
+    assert "hunter22" not in unit_for(project).text
+    assert "hunter22" in nbflow("service", "install", "--print", "--env", "DB_PASSWORD").stdout
+    assert "isn't set" in nbflow("service", "install", "--print", "--env", "A=1", expect=2).stderr
+
+
 def test_the_launchd_job_is_a_valid_property_list(odd_project):
     job = plistlib.loads(unit_for(odd_project, "launchd").text.encode())
     assert job["ProgramArguments"][0] == sys.executable

@@ -20,13 +20,18 @@ def service() -> None:
 @service.command(epilog=examples("nbflow service install", "nbflow service install --print"))
 @manager
 @click.option("--print", "only_print", is_flag=True, help="Show the unit, and install nothing.")
-def install(manager: Literal["systemd", "launchd"] | None, only_print: bool) -> None:
+@click.option(
+    "--env", "variables", metavar="NAME", multiple=True, help="Keep this variable in the unit too."
+)
+def install(
+    manager: Literal["systemd", "launchd"] | None, only_print: bool, variables: tuple[str, ...]
+) -> None:
     """Write a systemd or launchd user unit for this project, and start it."""
     import shlex
 
     from nbflow.scheduler.upkeep import units
 
-    unit = units.unit_for(client().project, manager)
+    unit = units.unit_for(client().project, manager, variables)
     if only_print:
         click.echo(unit.text, nl=False)
         return
@@ -38,11 +43,15 @@ def install(manager: Literal["systemd", "launchd"] | None, only_print: bool) -> 
     except OSError as error:
         raise NbflowError(f"Can't write {unit.path}: {error.strerror}.") from None
     click.echo(f"Wrote {unit.path}")
+    was_running = client().scheduler.stop()  # Else the unit's own would never be tried.
     if failure := units.apply(unit.enable):
+        if was_running:
+            client().scheduler.start()
         commands = " && ".join(map(shlex.join, unit.enable))
         click.echo(f"It isn't started yet, since {failure}\nIn a login session, run: {commands}")
     else:
         click.echo("The scheduler is running, and starts whenever you log in.")
+        click.echo("Its tasks get paths and NBFLOW_* from this shell; --env NAME adds a variable.")
     if unit.path.suffix == ".service":
         click.echo("To have it run while you are logged out, run: loginctl enable-linger")
 

@@ -2,21 +2,28 @@
 
 import os
 import plistlib
+import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from nbflow.model.errors import InputError
 from nbflow.scheduler.launching import log_path, module_command
 from nbflow.system.files import replacing
 from nbflow.system.project import Project, file_name
 
 Manager = Literal["systemd", "launchd"]
 
-_PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "XDG_DATA_HOME", "JUPYTER_PATH")
-_PASSED_ON_BY_PREFIX = ("NBFLOW_", "AIRFLOW")
+# What says where programs and settings are. The rest may be secrets, or belong to this login.
+_KEPT = re.compile(
+    r"(NBFLOW_(?!OWNER)|AIRFLOW|LC_).*|LANG|TZ|VIRTUAL_ENV|CONDA_PREFIX|XDG_(DATA|CONFIG)_HOME"
+    r"|(|PYTHON|JUPYTER_|LD_LIBRARY_)PATH|(JAVA|SPARK|HADOOP)_HOME|JUPYTER_(DATA|CONFIG)_DIR"
+    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|(?i:(https?|no)_proxy)"
+)
 
 
 @dataclass(frozen=True)
@@ -31,13 +38,18 @@ class Unit:
             file.write(os.fsencode(self.text))
 
 
-def unit_for(project: Project, manager: Manager | None = None) -> Unit:
+def unit_for(
+    project: Project, manager: Manager | None = None, variables: Collection[str] = ()
+) -> Unit:
+    """`variables` name more of this process's environment for the unit to keep."""
+    for unset in set(variables) - os.environ.keys():
+        raise InputError(f"The variable {unset} isn't set here. Export it, and name it alone.")
     # The whole path goes into the name's checksum, so that each project has its own unit.
     name = f"nbflow-{file_name(project.root.name)[:-9]}{file_name(str(project.root))[-9:]}"
     environment = {
         key: text
         for key, text in sorted(os.environ.items())
-        if (key in _PASSED_ON or key.startswith(_PASSED_ON_BY_PREFIX)) and key != "NBFLOW_OWNER"
+        if key in variables or _KEPT.fullmatch(key)
     } | {"NBFLOW_HOME": str(project.root)}
     on_mac = manager == "launchd" if manager else sys.platform == "darwin"
     return (_launchd if on_mac else _systemd)(project, name, environment)
@@ -64,17 +76,19 @@ def _systemd(project: Project, name: str, environment: dict[str, str]) -> Unit:
             text = text.replace(special, escaped)
         return f'"{text}"'
 
+    command = " ".join(map(quoted, module_command("nbflow.scheduler.service")))
     lines = [
         "[Unit]",
         f"Description=nbflow scheduler for {plain(project.root)}",
+        "StartLimitIntervalSec=0",
         "",
         "[Service]",
-        f"ExecStart={' '.join(map(quoted, module_command('nbflow.scheduler.service')))}",
+        f"ExecStart={command}",
         f"WorkingDirectory={plain(project.root)}",
         *(f"Environment={quoted(f'{key}={text}')}" for key, text in environment.items()),
         f"StandardOutput=append:{plain(log_path(project))}",
         "Restart=on-failure",
-        "RestartSec=5",
+        "RestartSec=2",
         "# Running tasks outlive the scheduler, and one task's lack of memory stops no other.",
         "KillMode=process",
         "OOMPolicy=continue",
@@ -103,6 +117,7 @@ def _launchd(project: Project, name: str, environment: dict[str, str]) -> Unit:
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "AbandonProcessGroup": True,
+        "ProcessType": "Interactive",  # Else launchd throttles it, and all its tasks.
     }
     path, domain = Path.home() / "Library" / "LaunchAgents" / f"{name}.plist", f"gui/{os.getuid()}"
     return Unit(
