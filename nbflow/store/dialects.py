@@ -6,8 +6,10 @@ import time
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
+from operator import itemgetter
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 _WRITERS_LOCK = 0x6E62666C6F77
@@ -63,12 +65,36 @@ def among(
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Insert `rows`; where the primary key exists, set just the columns that they give."""
-    if rows:
-        connection.execute(_upsert(connection.dialect.name, table, tuple(rows[0])), rows)
+    if not rows:
+        return
+    dialect, columns = connection.dialect, tuple(rows[0])
+    if dialect.name == "sqlite" or len(rows) == 1:
+        connection.execute(_upsert(dialect.name, table, columns), rows)
+    else:  # PostgreSQL's driver spends a tenth of a millisecond on each set of parameters.
+        statement = _upsert(dialect.name, table, columns, from_json=True)
+        connection.execute(statement, {"rows": _as_json(dialect, table, rows)})
 
 
 @cache
-def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
+def _upsert(
+    dialect: str, table: sa.Table, columns: tuple[str, ...], from_json: bool = False
+) -> Any:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    if from_json:
+        shape = sa.literal_column(f"NULL::{table.name}")
+        given = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
+        found = sa.func.json_populate_recordset(shape, given).table_valued(*columns)
+        insert = insert.from_select(columns, sa.select(found))
     changed = {name: insert.excluded[name] for name in columns if not table.c[name].primary_key}
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+
+
+def _as_json(dialect: sa.Dialect, table: sa.Table, rows: list[dict[str, Any]]) -> str:
+    """Of rows with one key, the last counts: one statement can't change a row twice."""
+    key = itemgetter(*table.primary_key.columns.keys())
+    distinct = [dict(row) for row in {key(row): row for row in rows}.values()]
+    for name in rows[0]:
+        if isinstance(kind := table.c[name].type, sa.TypeDecorator):
+            for row in distinct:
+                row[name] = kind.process_bind_param(row[name], dialect)
+    return msgspec.json.encode(distinct).decode()

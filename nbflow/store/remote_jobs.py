@@ -80,8 +80,7 @@ def add(db: sa.Connection, added: Collection[NewJob]) -> None:
         for each in added
         if (task := each.job.task)
     ]
-    if rows:
-        db.execute(remote_jobs.insert(), rows)
+    dialects.upsert(db, remote_jobs, rows)
 
 
 def statuses(db: sa.Connection, keys: Collection[str]) -> dict[str, Status]:
