@@ -11,7 +11,7 @@ from nbflow.client.views import ConnectionView
 from nbflow.model.base import Json
 from nbflow.model.connection_formats import parse_extra
 from nbflow.model.errors import Conflict, InputError, NotFound
-from nbflow.model.masking import MASK, Masker, connection_secrets, is_sensitive
+from nbflow.model.masking import MASK, Masker, connection_secrets, is_sensitive, variable_secrets
 from nbflow.model.records import ConnectionRecord
 from nbflow.store import connections
 from nbflow.store.database import Database
@@ -42,6 +42,7 @@ class Connections:
             unchanged = connection.password in (None, MASK)
             connection = replace(
                 connection,
+                host=stored.host if MASK in (connection.host or "") else connection.host,
                 password=stored.password if unchanged else connection.password or None,
                 extra=_restored_extra(connection, stored),
             )
@@ -96,12 +97,13 @@ class Connections:
 
 
 def without_secrets(connection: ConnectionRecord) -> ConnectionRecord:
-    extra = connection.extra and MASK
+    extra, masker = connection.extra and MASK, Masker(connection_secrets(connection))
     with suppress(InputError):
         if table := parse_extra(connection.conn_id, connection.extra):
-            masker = Masker(connection_secrets(connection))
             extra = json.dumps(masker.mask_json(_masked(table)))
-    return replace(connection, password=connection.password and MASK, extra=extra)
+    # The host alone tells what in it is secret: a password `postgres` leaves that host's name be.
+    host = connection.host and Masker(variable_secrets("", connection.host)).mask(connection.host)
+    return replace(connection, host=host, password=connection.password and MASK, extra=extra)
 
 
 def _masked(value: Json) -> Json:

@@ -2,10 +2,11 @@
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from nbflow.model.records import ConnectionRecord
 
@@ -14,9 +15,18 @@ SHORTEST_SECRET = 4  # Masking anything shorter would shred ordinary text, and s
 
 _SENSITIVE = re.compile(
     r"secret|token|passw(or)?d|passphrase|(?<![a-z])pwd|authorization|credential|webhook"
-    r"|(api|access|private|account)[_-]?key|keyfile_dict|service_account",
+    r"|(api|access|private|account|subscription)[._-]?key|keyfile_dict|service_account"
+    r"|bearer|^cookie$|^x-(.*-)?(key|auth)$",
     re.IGNORECASE,
 )
+# Secrets that are known by their place in a text, whatever that text is called.
+_EMBEDDED = re.compile(
+    r"://[^/\s:@]*+:([^\s/]+)@|hooks\.slack\.com/\w+/([\w/]+)"
+    r"|(?:^|[;?& ])(?:password|pwd|sig|(?:access_)?token|(?:api_?|account)key)=([^;&\s]+)"
+    r"|^(?:bearer|basic) (\S{16,})$",
+    re.IGNORECASE,
+)
+_SHORTEST_LINE = 20  # Of a key, whose lines may be shown one by one.
 
 
 def is_sensitive(name: str) -> bool:
@@ -24,17 +34,22 @@ def is_sensitive(name: str) -> bool:
 
 
 def variable_secrets(key: str, value: str) -> Iterator[str]:
-    """All of a variable with a sensitive name, and the sensitively named parts of any JSON one."""
-    if is_sensitive(key):
-        yield value
+    """All of a variable with a sensitive name, and the secret parts of any other."""
     if value.lstrip().startswith(("{", "[", '"')):
         with suppress(ValueError, RecursionError):
             yield from _sensitive_parts(json.loads(value), is_sensitive(key))
+            yield value if is_sensitive(key) else ""
+            return
+    yield from _sensitive_parts(value, is_sensitive(key))
 
 
 def connection_secrets(connection: ConnectionRecord) -> Iterator[str]:
-    yield connection.password or ""
+    yield from _sensitive_parts(connection.password or "", True)
+    yield from _sensitive_parts(connection.host, False)
     yield from variable_secrets("", connection.extra or "")
+    if connection.password and connection.conn_type.startswith("http"):
+        header = f"{connection.login}:{connection.password}"
+        yield b64encode(header.encode(errors="replace")).decode()
 
 
 def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
@@ -44,18 +59,36 @@ def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
     elif isinstance(value, list):
         for each in value:
             yield from _sensitive_parts(each, sensitive)
-    elif sensitive and isinstance(value, str):
-        yield value
+    elif isinstance(value, str):
+        if sensitive:
+            yield value
+        for found in _EMBEDDED.finditer(value):
+            part = found[found.lastindex or 0]
+            if not part.startswith(("{", "$", "<")):  # A place for the secret, and not the secret.
+                yield from (part, unquote(part))
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it stands, and as it looks in a URL, a repr, JSON or HTML."""
+    """A secret as it stands, and as it looks in a URL, a repr, JSON, HTML, a shell or SQL."""
     from html import escape
 
-    raw = secret.encode(errors="replace")
-    quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    escaped = {repr(secret)[1:-1], repr(raw)[2:-1], json.dumps(secret)[1:-1], escape(secret)}
-    return {secret, secret.strip(), escape(secret, quote=False), *quoted, *escaped}
+    raw, html = secret.encode(errors="replace"), escape(secret)
+    lines = map(str.strip, secret.splitlines())
+    return {
+        secret,
+        secret.strip(),
+        *(line for line in lines if len(line) >= _SHORTEST_LINE and "-----" not in line),
+        *(quote(raw, safe) for safe in ("", "/", " +")),  # The last is SQLAlchemy's.
+        quote_plus(raw),
+        repr(secret)[1:-1],
+        repr(raw)[2:-1],
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        html,
+        html.replace("&#x27;", "&#39;").replace("&quot;", "&#34;"),  # Jinja's.
+        escape(secret, quote=False),
+        *(secret.replace("'", quoted) for quoted in ("''", "\\'", "'\\''", "'\"'\"'")),
+    }
 
 
 class Masker:
