@@ -103,20 +103,25 @@ _MESSAGES = (
         "operators.email",
         "SmtpNotifier send_smtp_notification",
     ),
-    provider("slack", "hooks.slack", "operators.slack", "SlackHook"),
-    provider("slack", "hooks.slack_webhook", "operators.slack", "SlackWebhookHook"),
+    provider("slack", "hooks.slack", "operators.slack.hooks", "SlackHook"),
+    provider("slack", "hooks.slack_webhook", "operators.slack.hooks", "SlackWebhookHook"),
     provider(
-        "slack", "operators.slack", "operators.slack", "SlackAPIOperator SlackAPIPostOperator"
+        "slack",
+        "operators.slack",
+        "operators.slack.operators",
+        "SlackAPIOperator SlackAPIPostOperator SlackAPIFileOperator",
     ),
-    provider("slack", "operators.slack_webhook", "operators.slack", "SlackWebhookOperator"),
+    provider(
+        "slack", "operators.slack_webhook", "operators.slack.operators", "SlackWebhookOperator"
+    ),
     core(
         "providers.slack.notifications.slack providers.slack.notifications.slack_notifier",
-        "operators.slack",
+        "operators.slack.operators",
         "SlackNotifier send_slack_notification",
     ),
     core(
         "providers.slack.notifications.slack_webhook",
-        "operators.slack",
+        "operators.slack.operators",
         "SlackWebhookNotifier send_slack_webhook_notification",
     ),
 )

@@ -1,6 +1,7 @@
 """Email, through Python's own `smtplib`."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,14 +14,17 @@ from nbflow.authoring.exceptions import AirflowException, AirflowFailException
 from nbflow.authoring.hooks import BaseNotifier
 from nbflow.authoring.operator import BaseOperator
 from nbflow.model.errors import InputError
-from nbflow.operators.clients import CONNECT_TIMEOUT, ClientHook, known_secrets
+from nbflow.operators.clients import CONNECT_TIMEOUT, ClientHook, known_secrets, refuse
 from nbflow.system.airflow_options import option
 
 Addresses = str | Iterable[str] | None
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _STARTTLS_PORTS = (25, 587)
-_FIELDS = ("to", "subject", "html_content", "from_email", "files", "cc", "bcc", "custom_headers")
+_FIELDS = (
+    "to", "subject", "html_content", "from_email", "files", "cc", "bcc", "custom_headers",
+    "mime_subtype", "mime_charset",
+)  # fmt: skip
 
 
 class SmtpHook(ClientHook):
@@ -75,7 +79,7 @@ class SmtpHook(ClientHook):
         server = self._open()
         try:
             if to.login and to.password:
-                server.login(to.login, to.password)
+                _sign_in(server, to.login, to.password)
         except BaseException:
             server.close()
             raise
@@ -118,7 +122,8 @@ class SmtpHook(ClientHook):
             raise
         return server
 
-    def _sender(self) -> str:
+    @property
+    def from_email(self) -> str:
         root, login = bridge.project().root, self.connection.login or ""
         return str(
             self.extras.get("from_email")
@@ -147,7 +152,7 @@ class SmtpHook(ClientHook):
         from email.policy import SMTP
         from email.utils import formatdate, make_msgid
 
-        sender, masker = from_email or self._sender(), known_secrets()
+        sender, masker = from_email or self.from_email, known_secrets()
         headers = {"From": sender, "To": _listed(to), "Cc": _listed(cc), "Bcc": _listed(bcc)}
         if not (headers["To"] or headers["Cc"] or headers["Bcc"]):
             raise InputError("The email has nobody to go to.")
@@ -157,10 +162,12 @@ class SmtpHook(ClientHook):
         for name, value in headers.items():
             if value:
                 message[name] = " ".join(str(value).splitlines())  # A break would start a header.
-        message.set_content(masker.mask(html_content or ""), "html", mime_charset)
-        for path in [files] if isinstance(files, str) else files or ():
-            _attach(message, Path(path))
-        if message.is_multipart():
+        html = masker.mask(html_content or "")
+        message.set_content(html, "html", mime_charset)
+        paths = map(Path, [files] if isinstance(files, str | Path) else files or ())
+        for path in sorted(paths, key=lambda path: f"cid:{path.name}" not in html):
+            _attach(message, path, is_shown=f"cid:{path.name}" in html)
+        if message.get_content_type() == "multipart/mixed":
             message.set_type(f"multipart/{mime_subtype}")
         if not dryrun:
             self._send(message)
@@ -175,6 +182,20 @@ class SmtpHook(ClientHook):
                 f"The server of connection {self.smtp_conn_id!r} refused {', '.join(refused)}. "
                 "The others got the email."
             )
+
+
+def _sign_in(server: Any, login: str, password: str) -> None:
+    if (login + password).isascii():
+        server.login(login, password)
+        return
+    from smtplib import SMTPAuthenticationError
+
+    # smtplib takes only ASCII, though the mechanism PLAIN is defined for UTF-8.
+    server.ehlo_or_helo_if_needed()
+    proof = b64encode(f"\0{login}\0{password}".encode()).decode()
+    code, reply = server.docmd("AUTH", f"PLAIN {proof}")
+    if code != 235:
+        raise SMTPAuthenticationError(code, reply)
 
 
 class SomeRefused(AirflowFailException):
@@ -196,7 +217,8 @@ def _listed(addresses: Addresses) -> str:
     return ", ".join(found)
 
 
-def _attach(message: Any, path: Path) -> None:
+def _attach(message: Any, path: Path, is_shown: bool) -> None:
+    """A picture that the text shows, by `cid:` and its name, goes with the text."""
     import mimetypes
 
     try:
@@ -206,7 +228,14 @@ def _attach(message: Any, path: Path) -> None:
     kind, packing = mimetypes.guess_type(path)
     if not kind or packing or kind.startswith("message/"):
         kind = "application/octet-stream"
-    message.add_attachment(content, *kind.split("/"), filename=path.name, cid=f"<{path.name}>")
+    add = message.add_related if is_shown else message.add_attachment
+    add(
+        content,
+        *kind.split("/"),
+        filename=path.name,
+        cid=f"<{path.name}>",
+        disposition="inline" if is_shown else "attachment",
+    )
 
 
 def send_email(
@@ -238,8 +267,7 @@ def send_email(
 
 
 def _send_fields(owner: Any, conn_id: str | None) -> None:
-    names = (*_FIELDS, "mime_subtype", "mime_charset")
-    send_email(conn_id=conn_id, **{name: getattr(owner, name) for name in names})
+    send_email(conn_id=conn_id, **{name: getattr(owner, name) for name in _FIELDS})
 
 
 class EmailOperator(BaseOperator):
@@ -253,7 +281,7 @@ class EmailOperator(BaseOperator):
         subject: str | None = None,
         html_content: str | None = None,
         from_email: str | None = None,
-        files: list[str] | None = None,
+        files: list[Any] | None = None,
         cc: Addresses = None,
         bcc: Addresses = None,
         mime_subtype: str = "mixed",
@@ -262,20 +290,21 @@ class EmailOperator(BaseOperator):
         custom_headers: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
+        given = locals()
         super().__init__(**kwargs)
-        self.to, self.cc, self.bcc, self.from_email = to, cc, bcc, from_email
-        self.subject, self.html_content, self.files = subject, html_content, files
-        self.mime_subtype, self.mime_charset = mime_subtype, mime_charset
-        self.conn_id, self.custom_headers = conn_id, custom_headers
+        vars(self).update({name: given[name] for name in _FIELDS})
+        self.conn_id = conn_id
+        if isinstance(files, list):  # As text, `report.html` would name a template to read.
+            self.files = [Path(each) if isinstance(each, str) else each for each in files]
 
     def execute(self, context: Context) -> None:
         _send_fields(self, self.conn_id)
 
 
 class SmtpNotifier(BaseNotifier):
-    """Without a subject or a text of its own, it says which task ended, and how."""
+    """Takes what `EmailOperator` does. By default it says which task ended, and how."""
 
-    template_fields = _FIELDS
+    template_fields = (*_FIELDS, "smtp_conn_id")
 
     def __init__(
         self,
@@ -283,24 +312,22 @@ class SmtpNotifier(BaseNotifier):
         from_email: str | None = None,
         subject: str | None = None,
         html_content: str | None = None,
-        files: list[str] | None = None,
-        cc: Addresses = None,
-        bcc: Addresses = None,
+        *,
+        smtp_conn_id: str | None = None,
+        template: str | None = None,
         mime_subtype: str = "mixed",
         mime_charset: str = "utf-8",
-        custom_headers: dict[str, Any] | None = None,
-        smtp_conn_id: str | None = None,
-        *,
-        template: str | None = None,
+        **others: Any,
     ) -> None:
         super().__init__()
+        vars(self).update({name: others.pop(name, None) for name in _FIELDS})
+        refuse(self, **others)
         summary = "{{ dag.dag_id }}{% if ti %}.{{ ti.task_id }}: {{ ti.state }}{% endif %}"
         details = f"<p>{summary}</p><pre>{{{{ exception | default('', true) | e }}}}</pre>"
         text = Path(template).read_text(encoding="utf-8-sig") if template else html_content
         self.subject, self.html_content = subject or summary, text or details
-        self.to, self.cc, self.bcc, self.from_email = to, cc, bcc, from_email
-        self.mime_subtype, self.mime_charset, self.files = mime_subtype, mime_charset, files
-        self.smtp_conn_id, self.custom_headers = smtp_conn_id, custom_headers
+        self.to, self.from_email, self.smtp_conn_id = to, from_email, smtp_conn_id
+        self.mime_subtype, self.mime_charset = mime_subtype, mime_charset
 
     def notify(self, context: Any) -> None:
         _send_fields(self, self.smtp_conn_id)

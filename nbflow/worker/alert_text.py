@@ -1,6 +1,9 @@
 """What an alert says. Everything in it is masked."""
 
 import json
+import logging
+from base64 import b64decode
+from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
 from pathlib import Path
@@ -13,10 +16,12 @@ from nbflow.model.base import Record
 from nbflow.model.records import Failure, RunRecord, TaskRecord
 from nbflow.model.spec import DagSpec
 from nbflow.model.states import FINISHED_STATES, TaskState
+from nbflow.model.timetables.zones import tzinfo_of
 from nbflow.operators.clients import known_secrets
 
 LARGEST_REPORT = 15_000_000  # Encoded, it stays under the 25 MB that mail servers commonly take.
 _MOST_TASKS = 5
+_CHART_BYTES = 3_000_000
 _LONGEST_EXCERPT = 2000
 _HAPPENED = {"failure": "failed", "success": "succeeded", "deadline": "missed its deadline"}
 _ADDED_CELLS = {"injected-parameters", "papermill-error-cell-tag"}
@@ -46,6 +51,7 @@ class Alert(Record):
     text: str
     failures: tuple[FailedTask, ...]
     report: str
+    charts: tuple[bytes, ...]  # The report's first pictures, as PNG.
 
     @property
     def report_name(self) -> str:
@@ -58,7 +64,8 @@ class Alert(Record):
         return f"*{title}*\n```\n{text.replace('```', '` ` `')}\n```"
 
     def as_json(self) -> dict[str, Any]:
-        return {**msgspec.to_builtins(self), "text": f"{self.title}\n\n{self.text}"}
+        fields = {name: getattr(self, name) for name in self.__struct_fields__ if name != "charts"}
+        return {**msgspec.to_builtins(fields), "text": f"{self.title}\n\n{self.text}"}
 
 
 def describe(spec: DagSpec, run: RunRecord, event: str) -> Alert:
@@ -74,8 +81,10 @@ def describe(spec: DagSpec, run: RunRecord, event: str) -> Alert:
     if len(failed) > _MOST_TASKS:
         parts.append(f"{len(failed) - _MOST_TASKS} more tasks failed.")
     report = ""
+    charts: list[bytes] = []
     if event == "success" and spec.kind == "notebook":
         try:
+            charts = list(_charts(bridge.project().notebook_path(run.id)))
             report = _report(spec, run)
         except Exception as error:  # The news is worth sending without it.
             parts.append(f"The report isn't attached. {error}")
@@ -83,11 +92,17 @@ def describe(spec: DagSpec, run: RunRecord, event: str) -> Alert:
         event,
         spec.dag_id,
         mask(run.run_id),
-        f"{spec.dag_id} {_HAPPENED[event]}",
+        f"{spec.dag_id} {_HAPPENED[event]} ({_date(spec, run)})",
         mask("\n\n".join(filter(None, parts))),
         failures,
         mask(report),
+        tuple(charts),
     )
+
+
+def _date(spec: DagSpec, run: RunRecord) -> str:
+    moment = (run.logical_date or run.run_after).astimezone(tzinfo_of(spec.schedule.timezone))
+    return f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
 def _standing(task: TaskRecord) -> str:
@@ -126,9 +141,19 @@ def _cell_source(executed: Path, number: int) -> str:
     return ""
 
 
+def _charts(executed: Path) -> Iterator[bytes]:
+    room = _CHART_BYTES
+    for cell in json.loads(executed.read_bytes())["cells"]:
+        for output in cell.get("outputs", ()):
+            picture = b64decode("".join(output.get("data", {}).get("image/png", "")))
+            if picture and (room := room - len(picture)) >= 0:
+                yield picture
+
+
 def _report(spec: DagSpec, run: RunRecord) -> str:
     from nbflow.notebook.reports import report_html
 
+    logging.getLogger("traitlets").setLevel(logging.ERROR)  # nbconvert's advice is of no use here.
     html = report_html(
         bridge.project().notebook_path(run.id), spec.options.get("report_code", True)
     )

@@ -8,7 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
+from zlib import crc32
 
+from nbflow.authoring import bridge
 from nbflow.authoring.connection import Connection
 from nbflow.authoring.exceptions import AirflowFailException, AirflowNotFoundException
 from nbflow.model.errors import InputError
@@ -18,7 +20,8 @@ from nbflow.model.states import TaskState
 from nbflow.operators.clients import CONNECT_TIMEOUT, known_secrets
 from nbflow.operators.email import send_email
 from nbflow.operators.http import HttpHook
-from nbflow.operators.slack import SlackHook, SlackWebhookHook
+from nbflow.operators.slack.hooks import SlackHook, SlackWebhookHook
+from nbflow.system.files import replacing
 from nbflow.worker.alert_text import Alert, describe
 
 RETRY_PAUSES = (1, 3, 9)
@@ -31,8 +34,15 @@ def deliver(spec: DagSpec, job: Job) -> Outcome:
     alert = describe(spec, job.run, job.reason)
     problems = []
     for target in targets:
+        # A deadline stays missed, so each driver that takes the run up finds it so again.
+        receipt = bridge.project().run_folder(job.run.id) / f"deadline-{crc32(target.encode()):x}"
+        if job.reason == "deadline" and receipt.exists():
+            continue
         try:
             _send(alert, target)
+            if job.reason == "deadline":
+                with replacing(receipt):
+                    pass
             print(f"Sent the {job.reason} alert to {_shown(target)}.", flush=True)
         except Exception as error:
             problems.append(
@@ -74,11 +84,15 @@ def _retrying(target: str, step: Callable[[], Any]) -> Any:
 
 
 def _mail(alert: Alert, to: str) -> None:
+    files = {f"chart-{number}.png": chart for number, chart in enumerate(alert.charts, 1)}
+    pictures = (f'<p><img src="cid:{name}" alt="{name}" style="max-width: 100%">' for name in files)
+    html = f"<pre>{escape(alert.text)}</pre>{''.join(pictures)}"
+    if alert.report:
+        files[alert.report_name] = alert.report.encode()
     with TemporaryDirectory() as folder:
-        files = [Path(folder, alert.report_name)] if alert.report else []
-        for file in files:
-            file.write_text(alert.report, encoding="utf-8")
-        send_email(to, alert.title, f"<pre>{escape(alert.text)}</pre>", files)
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        send_email(to, alert.title, html, [Path(folder, name) for name in files])
 
 
 def _through_connection(alert: Alert, connection: Connection) -> None:

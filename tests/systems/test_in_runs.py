@@ -84,7 +84,7 @@ def test_a_failed_notebook_alerts_with_its_cell_and_without_its_secret(
     file = write(
         project.dags / "sales.dag.toml", settings + '[params]\ntoken = "{{ var.value.api_token }}"'
     )
-    result = run(file, expect=1)
+    result = run(file, "--date", "2024-03-15", expect=1)
 
     assert xcoms(result)["fetch"]["url"] == "x?***"
     assert printed(executed(project)) == f"x?*** {len(SECRET)}\n"
@@ -93,7 +93,7 @@ def test_a_failed_notebook_alerts_with_its_cell_and_without_its_secret(
     [failure] = json.loads(hook.requests[1].body)["failures"]
     assert (failure["task_id"], failure["cell"]) == ("report", 3)
     assert failure["source"].endswith("# the failing cell")
-    assert box[0]["Subject"] == "sales failed"
+    assert box[0]["Subject"] == "sales failed (2024-03-15)"
     for text in (box[0].get_body().get_content(), json.loads(slack.requests[0].body)["text"]):
         assert "cell 3: OSError: x?*** &lt;!channel&gt;" in text and SECRET not in text
     log = project.run_log_path(1).read_text()
@@ -109,6 +109,7 @@ def test_a_report_is_attached_and_a_failed_delivery_leaves_the_run_alone(
         project.dags / "daily.ipynb",
         "from nbflow.operators.sql.postgres import PostgresHook",
         "print('total', PostgresHook('db').get_first('SELECT 6 * 7')[0])",
+        "display({'image/png': 'Y2hhcnQ='}, raw=True)",
         alert=["boss@example.com", "slack:#data", "conn:absent"],
         alert_on=["success"],
     )
@@ -116,6 +117,8 @@ def test_a_report_is_attached_and_a_failed_delivery_leaves_the_run_alone(
     assert result["state"] == "success" and "conn:absent" in result["reason"]
     [report] = box[0].iter_attachments()
     assert report.get_filename() == "daily.html" and b"total 42" in report.get_payload(decode=True)
+    assert box[0].get_body().get_payload(1).get_content() == b"chart"
+    assert "Alternative text" not in project.run_log_path(1).read_text()
     [upload] = [request for request in slack.requests if request.path == "/upload"]
     assert b"total 42" in upload.body
 
@@ -126,6 +129,17 @@ def test_a_missed_deadline_says_what_is_still_running(project, web):
     assert run(write_notebook(project.dags / "late.ipynb", waiting, alert=web.url, deadline=1))
     [alert] = [json.loads(request.body) for request in web.requests]
     assert alert["event"] == "deadline" and "Task slow is" in alert["text"]
+
+
+def test_a_deadline_is_reported_once_though_the_run_is_taken_up_again(project, web):
+    web.app = lambda request: (200, str(write(project.dags / "alerted", "")))
+    waiting = "import os, time\nwhile not os.path.exists('alerted'): time.sleep(0.05)\n1 / 0"
+    settings = {"alert": web.url, "alert_on": ["deadline", "failure"], "deadline": 0.01}
+    notebook = write_notebook(project.dags / "late.ipynb", waiting, **settings)
+    run(notebook, expect=1)
+    run(notebook, "--resume", expect=1)
+    events = [json.loads(request.body)["event"] for request in web.requests]
+    assert events == ["deadline", "failure", "failure"]
 
 
 def test_values_from_a_trigger_stay_data(project, database_of, web, connect):

@@ -1,16 +1,18 @@
 import json
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
+from nbflow import DAG
 from nbflow.authoring.exceptions import AirflowException, AirflowFailException
 from nbflow.model.errors import InputError
 from nbflow.operators.email import EmailOperator, SmtpHook, send_email
-from nbflow.operators.slack import (
+from nbflow.operators.slack.hooks import SlackHook, SlackWebhookHook
+from nbflow.operators.slack.operators import (
+    SlackAPIFileOperator,
     SlackAPIPostOperator,
-    SlackHook,
     SlackNotifier,
-    SlackWebhookHook,
     SlackWebhookOperator,
 )
 
@@ -92,3 +94,41 @@ def test_slack_webhooks(web, connect):
         task.execute({})
     connect("short", conn_type="slackwebhook", password="/T/B/x")
     assert SlackWebhookHook("short").url == "https://hooks.slack.com/services/T/B/x"
+
+
+def test_a_channel_is_found_though_its_name_holds_a_password(slack, connect):
+    connect("db", "postgres://airflow:airflow@127.0.0.1")
+    SlackHook().post(channel="#airflow-alerts", text="as airflow")
+    assert json.loads(slack.requests[0].body) == {"channel": "#airflow-alerts", "text": "as ***"}
+
+
+def test_a_file_goes_to_a_channel_named_on_a_later_page(slack):
+    Path("sales.csv").write_text("a,b")
+    slack.replies = [
+        (200, {"ok": True, "channels": [], "response_metadata": {"next_cursor": "2"}}),
+        (200, {"ok": True, "channels": [{"name": "data", "id": "C7"}]}),
+    ]
+    SlackAPIFileOperator(task_id="t", channels="#data", filename="sales.csv").execute({})
+    *_, upload, done = slack.requests
+    assert upload.body == b"a,b" and b"channel_id=C7" in done.body + urlencode(done.query).encode()
+
+
+def test_an_attached_page_is_no_template_and_a_picture_shows_in_the_text(start_mail):
+    box = start_mail()
+    for name in ("report.html", "day-1.html", "chart.png"):
+        Path(name).write_text("{{ kept }}")
+    with DAG("d"):
+        files = ["report.html", "day-{{ n }}.html", "chart.png"]
+        task = EmailOperator(
+            task_id="t", to="a@example.com", html_content='<img src="cid:chart.png">', files=files
+        )
+    task.render_template_fields({"n": 1})
+    task.execute({})
+    assert [each.get_content() for each in box[0].iter_attachments()] == ["{{ kept }}"] * 2
+    assert box[0].get_body().get_payload(1)["Content-ID"] == "<chart.png>"
+
+
+def test_a_password_need_not_be_ascii(start_mail, connect):
+    fields = start_mail("starttls").fields
+    assert SmtpHook(connect("mail", **fields | {"login": "niño"})).test_connection()[0]
+    assert "535" in SmtpHook(connect("mail", **fields | {"password": "ñ"})).test_connection()[1]
