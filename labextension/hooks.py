@@ -1,6 +1,6 @@
 """Builds the JavaScript for a wheel, an sdist or a checkout, unless it is up to date.
 
-Run it in a checkout to build, and to link the result into this environment's JupyterLab.
+Run it in a checkout to build, and to copy the result into this environment's JupyterLab.
 """
 
 import hashlib
@@ -34,15 +34,11 @@ def install_packages() -> None:
         installed_from.write_text(lock)
 
 
-def link() -> None:
-    """An editable install holds a copy of the extension, which the next build leaves stale."""
+def install() -> None:
+    """Renews an editable install's copy. Through a link, pip would delete the checkout's build."""
     installed = Path(sys.prefix, "share", "jupyter", "labextensions", "nbflow-lab")
-    if installed.is_symlink():
-        installed.unlink()
-    elif installed.exists():
-        shutil.rmtree(installed)
-    installed.parent.mkdir(parents=True, exist_ok=True)
-    installed.symlink_to(OUTPUT / "lab")
+    shutil.rmtree(installed, ignore_errors=True)
+    shutil.copytree(OUTPUT / "lab", installed)
 
 
 def _npm(*arguments: str) -> None:
@@ -67,4 +63,4 @@ def _holds(path: Path, text: str) -> bool:
 
 if __name__ == "__main__":
     build()
-    link()
+    install()

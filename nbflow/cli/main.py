@@ -77,6 +77,16 @@ OLD_SPELLINGS = {
     "upgradedb": "db:migrate",
 }
 
+# What people try first, and what does it.
+GUESSES = {
+    "help": "--help",
+    "list": "dags list",
+    "ls": "dags list",
+    "resume": "run FILE --resume",
+    "trigger": "dags trigger DAG_ID",
+    "version": "--version",
+}
+
 COMMANDS = {name: where for section in SECTIONS.values() for name, where in section.items()}
 
 
@@ -92,6 +102,8 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and args[0] not in COMMANDS | OLD_SPELLINGS:
+            if meant := GUESSES.get(args[0]):
+                raise NotFound(f"There is no command {args[0]!r}. Did you mean `nbflow {meant}`?")
             raise NotFound.among("command", args[0], COMMANDS, "`nbflow --help` lists them.")
         return super().resolve_command(ctx, args)
 
@@ -134,6 +146,8 @@ def main() -> None:
         require_posix()
         sys.exit(cli.main(prog_name="nbflow", standalone_mode=False) or 0)
     except click.ClickException as error:
+        if getattr(error, "option_name", None) in ("-p", "--param"):
+            error.message += " Put a space between the name and the value: -p region EU"
         error.show()
         _leave(error.format_message(), error.exit_code)
     except click.Abort:

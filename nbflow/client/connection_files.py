@@ -63,7 +63,9 @@ def _yaml_entries(text: str, file: str) -> Iterable[tuple[str, Any]]:
         # The error's own text quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"{file} isn't valid YAML{where}.") from None
+        raise InputError(
+            f"{file} isn't valid YAML{where}. Look for a tab or a stray character."
+        ) from None
     if not isinstance(entries, dict):
         raise InputError(f"{file} must map each connection's id to its URI or its fields.")
     return entries.items()

@@ -28,7 +28,10 @@ def parse_object(text: str, name: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{name} is nested too deeply.") from None
     except ValueError as error:
-        raise InputError(f"{name} isn't valid JSON: {error}. Give an object {example}.") from None
+        raise InputError(
+            f"{name} isn't valid JSON: {error}. Give an object {example}, "
+            "with double quotes, and no comments or trailing commas."
+        ) from None
     if not isinstance(value, dict):
         raise InputError(f"{name} must be a JSON object, {example}.")
     return value
@@ -43,6 +46,8 @@ def read_text(file: str | Path) -> str:
         raise InputError(f"Can't read {file}: {error.strerror}.") from None
     if len(content) > IMPORT_BYTES:
         raise InputError(f"{file} is over the limit of {IMPORT_BYTES // MEGABYTE} MB. Split it.")
+    if not content.strip():
+        raise InputError(f"{file} is empty.")
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")

@@ -41,8 +41,18 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"sqlalchemy", "asyncio", "rich", "jinja2", "pendulum", "psutil"}
 
 
-def test_a_misspelt_command_gets_a_suggestion(cli):
-    assert "Did you mean 'status'?" in cli("stauts", expect=2).err
+SLIPS = {
+    "stauts": "Did you mean 'status'?",
+    "resume sales": "`nbflow run FILE --resume`",
+    "run sales.ipynb -p region=EU": "-p region EU",
+    "schedule sales.ipynb weekdays at 08:00": "between quotes",
+    "connections import /dev/null": "is empty",
+}
+
+
+@pytest.mark.parametrize(("words", "advice"), SLIPS.items())
+def test_a_slip_gets_advice(cli, words, advice):
+    assert advice in cli(*words.split(), expect=2).err
 
 
 def test_json_is_one_value_even_for_bad_usage(cli):

@@ -21,6 +21,16 @@ def test_the_lock_file_names_no_registry():
     assert [name for name, entry in packages.items() if "resolved" in entry] == []
 
 
+def test_a_development_install_is_a_copy_that_pip_may_delete(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    installed = tmp_path / "share/jupyter/labextensions/nbflow-lab"
+    installed.mkdir(parents=True)
+    (installed / "stale.js").touch()
+    runpy.run_path(str(SOURCES / "hooks.py"), run_name="__main__")
+    assert not (installed / "stale.js").exists()
+    assert (installed / "package.json").resolve(strict=True).is_relative_to(tmp_path.resolve())
+
+
 def test_a_current_build_needs_no_node_and_a_stale_one_is_never_shipped(tmp_path, monkeypatch):
     runpy.run_path(str(SOURCES / "hooks.py"))["build"]()
     copy = shutil.copytree(

@@ -5,13 +5,15 @@ import click
 from nbflow.cli import options
 from nbflow.cli.options import client, examples
 from nbflow.cli.output import note, print_json
+from nbflow.model.errors import InputError
 
 
 @click.command(
+    context_settings={"allow_extra_args": True},
     epilog=examples(
         'nbflow schedule sales.ipynb "0 8 * * 1-5" -p region EU',
         'nbflow schedule sales.ipynb @daily --dag sales_us -p day "{{ ds }}"',
-    )
+    ),
 )
 @click.argument("notebook", type=click.Path())
 @click.argument("cron")
@@ -39,6 +41,8 @@ def schedule(
     """
     from nbflow.client.text import schedule_lines
 
+    if click.get_current_context().args:
+        raise InputError('Put the schedule between quotes, as in "0 8 * * 1-5".')
     given = {key: value for key, value in settings.items() if value is not None}
     saved = client().schedules.save(notebook, cron, timezone, dict(params) or None, dag_id, given)
     if as_json:
