@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lab test lint test-postgres test-spark bench chaos dist install
+.PHONY: demo lab test lint test-postgres test-spark bench chaos dist install install-core
 
-demo: install
+demo: install-core
 	$(BIN)/nbflow run notebooks/sales.ipynb -p region EU
 
-lab: install
+lab: install-core
 	$(BIN)/nbflow lab
 
 test: lint
@@ -35,7 +35,10 @@ chaos: install
 dist: install
 	$(BIN)/python -m build
 
-install: .venv/installed
+# The test tools and every system's client are most of the download, so a first look skips them.
+install: .venv/installed-dev install-core
+
+install-core: .venv/installed
 	@$(BIN)/python labextension/hooks.py
 	@$(BIN)/python -m compileall -q nbflow
 
@@ -46,7 +49,12 @@ install: .venv/installed
 		{ echo "Python's venv module is missing. On Debian: apt install python3-venv"; exit 1; }
 	@command -v npm >/dev/null || \
 		{ echo "Building the JupyterLab extension needs Node.js 20.19 or newer, with npm."; exit 1; }
+	@echo "Installing into .venv and building the JupyterLab extension. This takes a minute or two."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q --compile-bytecode -p .venv -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
 	$(BIN)/uv pip install -q --compile-bytecode -p .venv -e '.[dev]'
 	@touch $@

@@ -42,12 +42,21 @@ def install() -> None:
 
 
 def _npm(*arguments: str) -> None:
-    if not (npm := shutil.which("npm")):
+    if lack := _lack_of_node():
         sys.exit(
-            "Building nbflow from a checkout needs Node.js 20.19 or newer, and npm isn't on PATH. "
+            f"Building nbflow from a checkout needs Node.js 20.19 or newer, and {lack}. "
             "Install Node.js, or install nbflow from a wheel or an sdist, which are built already."
         )
-    subprocess.run([npm, *arguments], cwd=HERE, check=True)
+    subprocess.run(["npm", *arguments], cwd=HERE, check=True)
+
+
+def _lack_of_node() -> str | None:
+    for program in ("node", "npm"):
+        if not shutil.which(program):
+            return f"{program} isn't on PATH"
+    version = subprocess.check_output(["node", "--version"], text=True).strip()
+    is_old = tuple(map(int, version.lstrip("v").split(".")[:2])) < (20, 19)
+    return f"this is {version}" if is_old else None
 
 
 def _digest(paths: list[Path]) -> str:

@@ -42,5 +42,12 @@ def test_a_current_build_needs_no_node_and_a_stale_one_is_never_shipped(tmp_path
     build()
     with (copy / "src" / "views" / "format.ts").open("a") as file:
         file.write("// Edited.\n")
-    with pytest.raises(SystemExit, match=r"needs Node\.js"):
+    with pytest.raises(SystemExit, match=r"needs Node\.js .* isn't on PATH"):
+        build()
+
+    for program in ("node", "npm"):
+        (tmp_path / program).write_text("#!/bin/sh\necho v18.19.0\n")
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"needs Node\.js .* this is v18\.19"):
         build()
