@@ -26,6 +26,9 @@ _SQL = (
         "BaseSQLOperator SQLExecuteQueryOperator BranchSQLOperator",
     ),
     provider("common.sql", "operators.sql", "operators.sql.checks", _SQL_CHECKS),
+    provider(
+        "common.sql", "operators.generic_transfer", "operators.sql.transfer", "GenericTransfer"
+    ),
     provider("common.sql", "sensors.sql", "operators.sql.operators", "SqlSensor"),
     core(
         "operators.sql_branch_operator",
@@ -72,11 +75,16 @@ _S3 = (
     ),
     provider("amazon.aws", "sensors.s3", "operators.s3.operators", "S3KeySensor"),
     provider("amazon.aws", "sensors.s3_key", "operators.s3.operators", "S3KeySensor"),
-    provider(
-        "amazon.aws",
-        "transfers.local_to_s3",
-        "operators.s3.operators",
-        "LocalFilesystemToS3Operator",
+    *(
+        provider("amazon.aws", module, "operators.s3.transfers", name)
+        for module, name in {
+            "operators.s3": "S3FileTransformOperator",
+            "operators.s3_file_transform": "S3FileTransformOperator",
+            "transfers.local_to_s3": "LocalFilesystemToS3Operator",
+            "transfers.s3_to_sftp": "S3ToSFTPOperator",
+            "transfers.s3_to_sql": "S3ToSqlOperator",
+            "transfers.sftp_to_s3": "SFTPToS3Operator",
+        }.items()
     ),
     provider("amazon.aws", "transfers.sql_to_s3", "operators.s3.sql_to_s3", "SqlToS3Operator"),
 )

@@ -1,5 +1,6 @@
 """What the hooks share: loading a client, reading extras, and naming the connection in errors."""
 
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from nbflow.model.masking import Masker
 CONNECT_TIMEOUT = 30
 LONGEST_RETRY_AFTER = 300  # A server that asks for a longer wait is left to the task's retries.
 
+_NAMED = re.compile(r"connection '[^']+'\)")
 _WORDS = {
     **dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True),
     **dict.fromkeys(("n", "no", "f", "false", "off", "0"), False),
@@ -114,6 +116,8 @@ class ClientHook(BaseHook):
             raise
         except Exception as error:
             label = f"connection {self.get_conn_id()!r}"
+            if _NAMED.search(str(error)) and label not in str(error):
+                raise  # Another hook's, met while this one was reading from it.
             if label not in str(error):
                 _append(error, f" ({subject}, {label})" if subject else f" ({label})")
             if label not in str(error):

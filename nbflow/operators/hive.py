@@ -15,7 +15,7 @@ from nbflow.authoring.context import Context
 from nbflow.authoring.operator import BaseOperator
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
-from nbflow.operators.programs import ProgramHook, find_program
+from nbflow.operators.programs import ProgramHook, find_program, refuse_secrets
 from nbflow.operators.sql.hook import DbApiHook
 from nbflow.system.files import replacing
 
@@ -80,7 +80,9 @@ class HiveCliHook(ProgramHook):
     def probe(self) -> None:
         self._run_script("SELECT 1;")
 
-    def run_cli(self, hql: str, schema: str | None = None, hive_conf: Settings = None) -> None:
+    def run_cli(
+        self, hql: str, schema: str | None = None, verbose: bool = True, hive_conf: Settings = None
+    ) -> None:
         """Settings go in the script, not in arguments that other users could read."""
         settings = {name: value for name, value in self.job_settings.items() if value}
         lines = [
@@ -108,7 +110,8 @@ class HiveCliHook(ProgramHook):
                 if to.password:
                     password.write_text(to.password, encoding="utf-8")
                     command += ["-w", str(password)]
-            options = [*command[1:], *shlex.split(self.hive_cli_params), "-f", str(script)]
+            refuse_secrets(given := shlex.split(self.hive_cli_params))
+            options = [*command[1:], *given, "-f", str(script)]
             self.run_program([find_program(command[0]), *options], {})
 
     def _jdbc_url(self) -> str:
@@ -180,7 +183,7 @@ class HiveOperator(BaseOperator):
             self.auth,
             self.proxy_user,
         )
-        self._hook.run_cli(hql, self.schema, self.hiveconfs)
+        self._hook.run_cli(hql, self.schema, hive_conf=self.hiveconfs)
 
     def on_kill(self) -> None:
         if self._hook:

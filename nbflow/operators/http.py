@@ -246,6 +246,7 @@ class HttpOperator(HttpTask):
         log_response: bool = False,
         retry_args: Table | None = None,
         deferrable: bool = False,
+        warn_on_non_idempotent: bool = True,  # Of deferring, which never repeats a request here.
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)

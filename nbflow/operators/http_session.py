@@ -7,6 +7,8 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection
 
+from nbflow.model.masking import is_sensitive
+
 _PROBE_OPTIONS = ("TCP_KEEPIDLE", "TCP_KEEPCNT", "TCP_KEEPINTVL")
 
 
@@ -25,7 +27,7 @@ class PrivateSession(requests.Session):
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         if self.should_strip_auth(response.request.url, prepared_request.url):
-            for name in self.own_headers:
+            for name in (*self.own_headers, *filter(is_sensitive, prepared_request.headers)):
                 prepared_request.headers.pop(name, None)
         super().rebuild_auth(prepared_request, response)
 

@@ -32,7 +32,6 @@ class ProgramHook(ClientHook):
         self._subprocess = SubprocessHook()
 
     def run_program(self, command: list[str], variables: Mapping[str, str]) -> None:
-        _refuse_secrets(command[1:])
         python = {"PYSPARK_DRIVER_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
         self.log.info("Running: %s", " ".join(command))
         result = self._subprocess.run_command(
@@ -50,7 +49,8 @@ class ProgramHook(ClientHook):
     kill = on_kill
 
 
-def _refuse_secrets(arguments: Iterable[str]) -> None:
+def refuse_secrets(arguments: Iterable[str]) -> None:
+    """Not for a login or a queue, which may be spelled just as some password is."""
     secrets = known_secrets().secrets
     for argument in arguments:
         # Only a whole value counts: a password `spark` isn't given away by spark://host.

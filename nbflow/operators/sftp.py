@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from nbflow.operators.ssh import SSHHook
 from nbflow.system.files import replacing
 
 _SILENCE_TIMEOUT = 120
+
+Visit = Callable[[str], Any]
 
 
 class SFTPOperation:
@@ -49,11 +52,16 @@ class SFTPHook(SSHHook):
 
     def get_conn(self) -> Any:
         """A `paramiko.SFTPClient`, which stays open until `close_conn`."""
-        if self.conn is None:
+        if not self._is_open:
+            self.close_conn()
             self._client = (self._ssh_hook or self).get_ssh_client()
             self.conn = self._client.open_sftp()
             self.conn.get_channel().settimeout(_SILENCE_TIMEOUT)
         return self.conn
+
+    @property
+    def _is_open(self) -> bool:
+        return self.conn is not None and not self.conn.get_channel().closed
 
     def close_conn(self) -> None:
         if self._client:
@@ -62,7 +70,7 @@ class SFTPHook(SSHHook):
 
     @contextmanager
     def get_managed_conn(self, path: str = "") -> Iterator[Any]:
-        was_open = self.conn is not None
+        was_open = self._is_open
         try:
             with self.naming(path):
                 yield self.get_conn()
@@ -99,8 +107,33 @@ class SFTPHook(SSHHook):
         # A name is joined to local paths, so it must be no more than a name.
         return [each for each in entries if "/" not in each.filename]
 
-    def list_directory(self, path: str) -> list[str]:
+    def list_directory(self, path: str, recursive: bool = False) -> list[str]:
+        if recursive:
+            return sorted(chain(*self.get_tree_map(path)))
         return [entry.filename for entry in self.list_directory_with_attr(path)]
+
+    def walktree(
+        self, path: str, fcallback: Visit, dcallback: Visit, ucallback: Visit, recurse: bool = True
+    ) -> None:
+        """Calls the first with each file's path, the second with a folder's, else the third."""
+        with self.get_managed_conn(path):
+            for entry in self.list_directory_with_attr(path):
+                inner = posixpath.join(path, entry.filename)
+                visits = {stat.S_IFREG: fcallback, stat.S_IFDIR: dcallback}
+                visits.get(stat.S_IFMT(entry.st_mode), ucallback)(inner)
+                if recurse and stat.S_ISDIR(entry.st_mode):
+                    self.walktree(inner, fcallback, dcallback, ucallback)
+
+    def get_tree_map(
+        self, path: str, prefix: str | None = None, delimiter: str | None = None
+    ) -> tuple[list[str], ...]:
+        """The files, the folders and the rest, of the paths with that start and that end."""
+        found: tuple[list[str], ...] = ([], [], [])
+        self.walktree(path, found[0].append, found[1].append, found[2].append)
+        return tuple(
+            [p for p in paths if p.startswith(prefix or "") and p.endswith(delimiter or "")]
+            for paths in found
+        )
 
     def describe_directory(self, path: str) -> dict[str, dict[str, Any]]:
         return {
@@ -155,17 +188,26 @@ class SFTPHook(SSHHook):
 
     def store_file(self, remote_full_path: str, local_full_path: Any, confirm: bool = True) -> None:
         """Uploads under a hidden name and then renames, so that nobody finds half a file."""
+        if not self.extras.flag("rename_uploads", True):  # A drop box may allow nothing but this.
+            with self.get_managed_conn(remote_full_path) as sftp:
+                _put(sftp, local_full_path, remote_full_path, confirm)
+            return
         folder = posixpath.dirname(remote_full_path)
         partial = posixpath.join(folder, f".{os.urandom(8).hex()}.partial")
         with self.get_managed_conn(remote_full_path) as sftp:
-            put = sftp.putfo if hasattr(local_full_path, "read") else sftp.put
+            if (old := self.stat(remote_full_path)) and stat.S_ISDIR(old.st_mode):
+                raise InputError(f"{remote_full_path} is a folder. Add the file's name to it.")
             try:
-                put(local_full_path, partial, confirm=confirm)
-                if old := self.stat(remote_full_path):
+                _put(sftp, local_full_path, partial, confirm)
+                if old:
                     with suppress(OSError):  # Not every server keeps modes.
                         sftp.chmod(partial, stat.S_IMODE(old.st_mode))
                 _rename(sftp, partial, remote_full_path, replaces=bool(old))
-            except BaseException:
+            except BaseException as error:
+                if isinstance(error, PermissionError):
+                    error.add_note(
+                        "If the server forbids renaming, set the extra rename_uploads=false."
+                    )
                 with suppress(Exception):
                     sftp.remove(partial)
                 raise
@@ -193,18 +235,28 @@ class SFTPHook(SSHHook):
                 store(posixpath.join(remote_full_path, entry.name), str(entry), confirm)
 
 
+def _put(sftp: Any, local: Any, remote: str, confirm: bool) -> None:
+    (sftp.putfo if hasattr(local, "read") else sftp.put)(local, remote, confirm=confirm)
+
+
 def _stamp(attributes: Any) -> str:
     return datetime.fromtimestamp(attributes.st_mtime).strftime("%Y%m%d%H%M%S")
 
 
 def _rename(sftp: Any, source: str, target: str, replaces: bool) -> None:
-    if replaces:
+    if not replaces:
+        sftp.rename(source, target)
+        return
+    try:
+        sftp.posix_rename(source, target)
+    except OSError:  # A server without that extension can't rename onto a file.
+        sftp.rename(target, aside := f"{source}.old.partial")
         try:
-            sftp.posix_rename(source, target)
-            return
-        except OSError:  # A server without that extension can't rename onto a file.
-            sftp.remove(target)
-    sftp.rename(source, target)
+            sftp.rename(source, target)
+        except BaseException:
+            sftp.rename(aside, target)
+            raise
+        sftp.remove(aside)
 
 
 class SFTPOperator(BaseOperator):
@@ -225,6 +277,7 @@ class SFTPOperator(BaseOperator):
         confirm: bool = True,
         create_intermediate_dirs: bool = False,
         prefetch: bool = True,
+        concurrency: int = 1,  # Files go one by one, with the same result.
         deferrable: bool = False,
         **kwargs: Any,
     ) -> None:

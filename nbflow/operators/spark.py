@@ -14,7 +14,7 @@ from nbflow.authoring.operator import BaseOperator
 from nbflow.model.errors import InputError
 from nbflow.model.masking import is_sensitive
 from nbflow.operators.clients import known_secrets, refuse
-from nbflow.operators.programs import ProgramHook, find_program
+from nbflow.operators.programs import ProgramHook, find_program, refuse_secrets
 
 _PROGRAMS = ("spark-submit", "spark2-submit", "spark3-submit")
 _RENAMED = {"java_class": "class", "yarn_queue": "queue"}
@@ -43,6 +43,7 @@ class SparkSubmitHook(ProgramHook):
         env_vars: Mapping[str, Any] | None = None,
         verbose: bool = False,
         spark_binary: str | None = None,
+        status_poll_interval: float = 1,
         **options: Any,
     ) -> None:
         super().__init__()
@@ -93,6 +94,7 @@ class SparkSubmitHook(ProgramHook):
             if value:
                 options[_RENAMED.get(name, name).replace("_", "-")] = value
         conf = self._conf(master, options["deploy-mode"] == "cluster")
+        refuse_secrets([application, *self.application_args, str(options.get("repositories"))])
         masker = known_secrets()
         secret = {k: v for k, v in conf.items() if is_sensitive(k) or masker.mask(v) != v}
         with self._properties(secret, options.pop("properties-file", None)) as properties:
@@ -178,6 +180,7 @@ class SparkSubmitOperator(BaseOperator):
         properties_file: str | None = None,
         yarn_queue: str | None = None,
         deploy_mode: str | None = None,
+        status_poll_interval: float = 1,  # The program itself is followed, and nothing is polled.
         **kwargs: Any,
     ) -> None:
         given = locals()

@@ -38,6 +38,7 @@ class SSHHook(ClientHook):
         password: str | None = None,
         key_file: str | None = None,
         port: int | None = None,
+        timeout: float | None = None,
         conn_timeout: float | None = None,
         cmd_timeout: float | None = UNSET,
         keepalive_interval: int = 30,
@@ -53,7 +54,7 @@ class SSHHook(ClientHook):
             self.connection = Connection(remote_host, "ssh")
         self.remote_host, self.port = remote_host, port
         self.username, self.password, self.key_file = username, password, key_file
-        self.conn_timeout, self.cmd_timeout = conn_timeout, cmd_timeout
+        self.conn_timeout, self.cmd_timeout = conn_timeout or timeout, cmd_timeout
         self.banner_timeout, self.auth_timeout = banner_timeout, auth_timeout
         self.keepalive_interval, self.disabled_algorithms = keepalive_interval, disabled_algorithms
         self.host_proxy_cmd, self.no_host_key_check = host_proxy_cmd, no_host_key_check
@@ -75,6 +76,13 @@ class SSHHook(ClientHook):
             raise
         client.get_transport().set_keepalive(self.keepalive_interval)
         return client
+
+    def get_tunnel(
+        self, remote_port: int, remote_host: str = "localhost", local_port: int | None = None
+    ) -> Any:
+        from nbflow.operators.ssh_tunnel import Tunnel
+
+        return Tunnel(self, (remote_host, remote_port), local_port or 0)
 
     def probe(self) -> None:
         self.get_ssh_client().close()

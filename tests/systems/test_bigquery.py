@@ -41,6 +41,8 @@ class BigQuery:
             case "GET", ["datasets", "sales", "tables", "orders"]:
                 table = {"projectId": "shop", "datasetId": "sales", "tableId": "orders"}
                 return 200, {"tableReference": table, "schema": SCHEMA}
+            case "POST", ["datasets"] | ["datasets", _, "tables"]:
+                return 200, body
         return error(404, "notFound")
 
     def insert(self, job):
@@ -143,3 +145,21 @@ def test_checks_and_the_sensor(bigquery):
         bigquery.rows = rows
         with pytest.raises(AirflowException, match=cause):
             check.execute({})
+
+
+def test_a_check_sends_its_parameters(bigquery):
+    given = {"name": "n", "parameterType": {"type": "INT64"}, "parameterValue": {"value": "7"}}
+    tasks.BigQueryCheckOperator(task_id="t", sql="SELECT @n", query_params=[given]).execute({})
+    [sent] = bigquery.queries
+    assert (sent["queryParameters"], sent["useLegacySql"]) == ([given], False)
+
+
+def test_making_a_table_and_reading_a_jobs_rows(bigquery):
+    hook = BigQueryHook()
+    assert hook.create_empty_dataset("sales", location="EU")["location"] == "EU"
+    table = hook.create_table("sales", "new", schema_fields=SCHEMA["fields"])
+    assert (str(table.reference), len(table.schema)) == ("shop.sales.new", 2)
+    job_id = job("SELECT 1").execute({})
+    assert hook.get_query_results(job_id, "US", selected_fields="n") == [
+        {"n": n} for n in (1, 2, 3)
+    ]

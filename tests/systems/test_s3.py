@@ -83,7 +83,7 @@ def test_tasks(s3):
     assert poke("in/*.csv", wildcard_match=True, check_fn=lambda files: files == expected)
     emptied = tasks.S3DeleteObjectsOperator(task_id="t", bucket=s3.bucket, prefix="{{ nothing }}")
     emptied.prefix = ""
-    with pytest.raises(NbflowError, match="would delete all"):
+    with pytest.raises(NbflowError, match="would delete too much"):
         emptied.execute({})
     do(tasks.S3DeleteObjectsOperator, bucket=s3.bucket, prefix="in/")
     do(tasks.S3DeleteBucketOperator, bucket_name=other, force_delete=True)

@@ -1,16 +1,22 @@
 import io
+import signal
+import threading
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import pendulum
 import pytest
 from sqlalchemy import text
 
 from nbflow.authoring.connection import Connection
-from nbflow.authoring.exceptions import AirflowException, AirflowFailException
+from nbflow.authoring.exceptions import AirflowException, AirflowFailException, AirflowTaskTimeout
 from nbflow.model.errors import InputError
 from nbflow.operators.sql import checks
 from nbflow.operators.sql.operators import PostgresOperator, SQLExecuteQueryOperator, SqlSensor
+from nbflow.operators.sql.transfer import GenericTransfer
+from tests.support.servers import wait_for
 
 AWKWARD = "Robert'); DROP TABLE people; -- 100% \\ \t\n ñ😀"
 
@@ -208,3 +214,74 @@ def test_sensor(people):
         poke("id = 9", fail_on_empty=True)
     with pytest.raises(AirflowException, match="failure"):
         poke("id = 1", failure=bool)
+
+
+def test_values_from_frames_and_from_a_run_are_bound_as_what_they_are(people):
+    query = f"SELECT id FROM people WHERE id = {people.placeholder} AND day = {people.placeholder}"
+    given = [pd.Series([1])[0], pendulum.date(2024, 3, 15)]
+    assert people.get_records(query, given) == [(1,)]
+    assert people.get_pandas_df(query, given).id.tolist() == [1]
+
+
+def test_rows_given_as_dicts_go_by_name(people):
+    people.insert_rows("people", [{"name": "Ada", "id": 3, "more": 0}], ["id", "name"])
+    assert people.get_first("SELECT name FROM people WHERE id = 3") == ("Ada",)
+    with pytest.raises(InputError, match="tuple"):
+        people.insert_rows("people", [{"id": 4, "name": "", "day": None}])
+
+
+@pytest.mark.parametrize(
+    ("kind", "sleep", "running"),
+    [
+        ("postgres", "pg_sleep(170)", "pg_stat_activity WHERE state = 'active' AND query"),
+        ("mariadb", "sleep(170)", "information_schema.processlist WHERE info"),
+    ],
+)
+def test_a_statement_is_cancelled_when_its_task_times_out(database_of, kind, sleep, running):
+    db = database_of(kind)
+
+    def is_running():
+        return db.get_first(f"SELECT count(*) FROM {running} = 'SELECT {sleep}'")[0]
+
+    def interrupt():
+        wait_for(is_running)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    def time_out(*ignored):
+        raise AirflowTaskTimeout
+
+    previous = signal.signal(signal.SIGUSR1, time_out)
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(AirflowTaskTimeout):
+        db.run(f"SELECT {sleep}")
+    signal.signal(signal.SIGUSR1, previous)
+    wait_for(lambda: not is_running(), "the statement's end", 4)
+
+
+def test_a_postgres_connection_has_psycopg2s_habits(database_of):
+    with closing(database_of("postgres").get_conn()) as conn:
+        with conn, conn.cursor() as cursor:
+            values = cursor.mogrify("(%s)", ["it's"]).decode(conn.encoding)
+            cursor.execute(f"CREATE TABLE t (name) AS VALUES {values}")
+        conn.set_isolation_level(0)
+        conn.cursor().execute("VACUUM t")
+        row = conn.cursor(cursor_factory=type("DictCursor", (), {})).execute("TABLE t").fetchone()
+        assert (row[0], row["name"], dict(row)) == ("it's", "it's", {"name": "it's"})
+
+
+def test_a_transfer_replaces_all_rows_or_none(people, connect):
+    connect("source", conn_type="sqlite", host="source.db")
+
+    def transfer(sql, **options):
+        places = {"source_conn_id": "source", "destination_conn_id": "db"}
+        places |= {"destination_table": "people", "insert_args": {"target_fields": ["id"]}}
+        task = GenericTransfer(
+            task_id="t", sql=sql, preoperator="DELETE FROM people", **places, **options
+        )
+        task.execute({})
+
+    with pytest.raises(Exception, match=r"missing \(connection 'source'\)$"):
+        transfer(["SELECT 5", "SELECT * FROM missing"])
+    assert ids(people) == [1, 2]
+    transfer("VALUES (5), (6), (7)", page_size=2, rows_processor=lambda rows: rows[:1])
+    assert ids(people) == [5, 7]

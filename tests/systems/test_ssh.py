@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
+from nbflow.model.errors import InputError
+from nbflow.operators.s3 import transfers
 from nbflow.operators.sftp import SFTPHook, SFTPOperator, SFTPSensor
 from nbflow.operators.ssh import SSHHook, SSHOperator
 from tests.support.servers import free_port, is_listening, require, wait_for
@@ -125,3 +127,62 @@ def test_a_failed_transfer_leaves_the_old_file(box, tmp_path):
     assert [(each.name, each.read_text()) for each in target.parent.iterdir()] == [("kept", "old")]
     hook.store_file(str(target), io.BytesIO(b"new"))
     assert target.read_text() == "new"
+
+
+def test_a_hook_outlives_the_client_that_it_gave_out(box, tmp_path):
+    hook, file = SFTPHook("box"), tmp_path / "in" / "deep" / "a.csv"
+    hook.create_directory(str(file.parent))
+    with hook.get_conn() as sftp:
+        sftp.putfo(io.BytesIO(b"a"), str(file))
+    assert hook.get_tree_map(str(tmp_path / "in"), delimiter=".csv") == ([str(file)], [], [])
+    with pytest.raises(InputError, match="is a folder"):
+        hook.store_file(str(file.parent), str(file))
+
+
+@pytest.mark.parametrize(
+    ("denied", "extra"), [("posix-rename", {}), ("rename,posix-rename", {"rename_uploads": False})]
+)
+def test_a_server_that_allows_less(box, tmp_path, denied, extra, monkeypatch):
+    def refuse(*ignored):
+        raise OSError("Operation unsupported")
+
+    for request in denied.split(","):
+        monkeypatch.setattr(f"paramiko.SFTPClient.{request.replace('-', '_')}", refuse)
+    (target := tmp_path / "drop" / "file").parent.mkdir()
+    target.write_text("old")
+    SFTPHook(box(**extra)).store_file(str(target), io.BytesIO(b"new"))
+    assert [each.read_text() for each in target.parent.iterdir()] == ["new"]
+
+
+def test_a_database_through_a_tunnel(box, database_of):
+    db = database_of("postgres")
+    with SSHHook("box").get_tunnel(db.connection.port, "127.0.0.1") as tunnel:
+        db.connection.port = tunnel.local_bind_port
+        assert db.get_first("SELECT repeat('x', 500000)") == ("x" * 500_000,)
+    assert not is_listening(tunnel.local_bind_port)
+
+
+def test_a_file_goes_from_sftp_through_s3_and_a_script_to_a_table(box, s3, database_of, tmp_path):
+    db, script = database_of("sqlite"), Path("shout")
+    db.run("CREATE TABLE t (name TEXT)")
+    script.write_text('#!/bin/sh\ntr a-z A-Z < "$1" > "$2"')
+    script.chmod(0o700)
+    (tmp_path / "in").write_text("ada\n")
+    sftp = {"task_id": "t", "s3_bucket": s3.bucket, "sftp_conn_id": "box"}
+    keys = {"source_s3_key": f"s3://{s3.bucket}/in", "dest_s3_key": f"s3://{s3.bucket}/out"}
+    table = {
+        "table": "t",
+        "sql_conn_id": "db",
+        "parser": lambda path: [Path(path).read_text().split()],
+    }
+    for task in (
+        transfers.SFTPToS3Operator(**sftp, s3_key="in", sftp_path=str(tmp_path / "in")),
+        transfers.S3FileTransformOperator(task_id="t", transform_script="./shout", **keys),
+        transfers.S3ToSFTPOperator(**sftp, s3_key="out", sftp_path=str(tmp_path / "out")),
+        transfers.S3ToSqlOperator(task_id="t", s3_bucket=s3.bucket, s3_key="out", **table),
+    ):
+        task.execute({})
+    assert ((tmp_path / "out").read_text(), db.get_records("SELECT * FROM t")) == (
+        "ADA\n",
+        [("ADA",)],
+    )

@@ -1,135 +1,35 @@
-"""Jobs, tables and queries."""
+"""Queries and jobs."""
 
 import copy
-import re
 import time
 import uuid
 from collections.abc import Sequence
-from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from nbflow.authoring.connection import Connection
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.model.errors import InputError
-from nbflow.operators.clients import CONNECT_TIMEOUT, load_client, refuse
-from nbflow.operators.sql.hook import DbApiHook, Statements
-
-_PACKAGE = "google-cloud-bigquery"
-_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
-_RETRY_SECONDS = 120  # The client's own ten minutes would hide a server that is down.
-_ROWS_IN_A_REQUEST = 500
-
-Table = dict[str, Any]
+from nbflow.operators.bigquery.session import Table, google_module
+from nbflow.operators.bigquery.tables import BigQueryTables
+from nbflow.operators.clients import load_client, refuse
+from nbflow.operators.sql.hook import Statements
+from nbflow.operators.sql.values import plain_parameters
 
 
-def _google(module: str) -> Any:
-    return load_client(f"google.{module}", _PACKAGE)
-
-
-def table_reference(name: str, default_project: str) -> dict[str, str]:
-    """Reads `dataset.table`, `project.dataset.table` or `project:dataset.table`."""
-    if not (found := re.fullmatch(r"(?:(.+)[.:])?([^.:]+)\.([^.:]+)", name.strip().strip("`"))):
-        raise InputError(f"{name!r} isn't of the form dataset.table or project.dataset.table.")
-    return {"projectId": found[1] or default_project, "datasetId": found[2], "tableId": found[3]}
-
-
-class BigQueryHook(DbApiHook):
-    """Signs in with the extra `keyfile_dict` or `key_path`, or else as this machine's account."""
-
-    conn_name_attr = "gcp_conn_id"
-    default_conn_name = "google_cloud_default"
-    conn_type = "gcpbigquery"
-    name_quote = "`"
-
-    def __init__(
-        self,
-        gcp_conn_id: str = default_conn_name,
-        use_legacy_sql: bool | None = None,
-        location: str | None = None,
-        priority: str | None = None,
-        labels: dict[str, str] | None = None,
-        impersonation_chain: str | Sequence[str] | None = None,
-        project_id: str | None = None,
-        bigquery_conn_id: str | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(bigquery_conn_id or gcp_conn_id, **options)
-        self.use_legacy_sql, self.location, self.priority = use_legacy_sql, location, priority
-        self.labels, self.impersonation_chain = labels, impersonation_chain
-        self._project_id = project_id
-
-    @classmethod
-    def get_connection(cls, conn_id: str) -> Connection:
-        if conn_id == cls.default_conn_name:
-            return Connection.find(conn_id) or Connection(conn_id, "google_cloud_platform")
-        return super().get_connection(conn_id)
-
-    @cached_property
-    def _identity(self) -> tuple[Any, str | None]:
-        extras = self.extras
-        extras.refuse("key_secret_name", "credential_config_file", "idp_issuer_url")
-        scopes = [each.strip() for each in extras.get("scope", _SCOPE).split(",")]
-        if extras.flag("is_anonymous"):
-            return _google("auth.credentials").AnonymousCredentials(), None
-        with self.naming():
-            account = _google("oauth2.service_account").Credentials
-            if "keyfile_dict" in extras:
-                own = account.from_service_account_info(extras.table("keyfile_dict"), scopes=scopes)
-            elif "key_path" in extras:
-                own = account.from_service_account_file(extras["key_path"], scopes=scopes)
-            else:
-                own, project = _google("auth").default(scopes)
-                return self._impersonate(own, scopes), project
-        return self._impersonate(own, scopes), own.project_id
-
-    def _impersonate(self, credentials: Any, scopes: list[str]) -> Any:
-        if not (chain := self.impersonation_chain or self.extras.get("impersonation_chain")):
-            return credentials
-        *through, target = map(str.strip, chain.split(",") if isinstance(chain, str) else chain)
-        return _google("auth.impersonated_credentials").Credentials(
-            credentials, target, scopes, through
-        )
-
-    def get_credentials(self) -> Any:
-        return self._identity[0]
-
-    @property
-    def project_id(self) -> str:
-        if not (project := self._project_id or self.extras.get("project") or self._identity[1]):
-            raise InputError(f"Give a project_id, or the extra project in {self.get_conn_id()!r}.")
-        return str(project)
-
-    @property
-    def patience(self) -> Table:
-        """For each request: the client backs off on a rate limit or a server's error."""
-        extras = self.extras
-        seconds = extras.number("retry_seconds", _RETRY_SECONDS)
-        retry = _google("cloud.bigquery").DEFAULT_RETRY.with_deadline(seconds)
-        return {"retry": retry, "timeout": extras.number("timeout", 2 * CONNECT_TIMEOUT)}
-
-    def get_client(self, project_id: str | None = None, location: str | None = None) -> Any:
-        endpoint = self.extras.get("api_endpoint")
-        return _google("cloud.bigquery").Client(
-            project_id or self.project_id,
-            self.get_credentials(),
-            location=location or self.location or self.extras.get("location"),
-            client_options={"api_endpoint": endpoint} if endpoint else None,
-        )
-
-    def probe(self) -> None:
-        with self.naming():
-            timeout = self.patience["timeout"]
-            list(self.get_client().list_datasets(max_results=1, retry=None, timeout=timeout))
-
+class BigQueryHook(BigQueryTables):
     def get_conn(self) -> Any:
         client, patience = self.get_client(), self.patience
-        client.query_and_wait = partial(
-            client.query_and_wait,
-            retry=patience["retry"],
-            api_timeout=patience["timeout"],
-            job_retry=None,
+        ask, retry, timeout = client.query_and_wait, patience["retry"], patience["timeout"]
+        stated = google_module("cloud.bigquery").QueryJobConfig.from_api_repr(
+            self.query_configuration()
         )
-        return _google("cloud.bigquery.dbapi").connect(client, prefer_bqstorage_client=False)
+
+        def query_and_wait(sql: str, job_config: Any, **options: Any) -> Any:
+            job_config.query_parameters += stated.query_parameters  # The cursor has dropped them.
+            options |= {"retry": retry, "api_timeout": timeout, "job_retry": None}
+            return ask(sql, job_config=job_config, **options)
+
+        client.query_and_wait = query_and_wait
+        return google_module("cloud.bigquery.dbapi").connect(client, prefer_bqstorage_client=False)
 
     def query_configuration(self, has_parameters: bool = False) -> Table:
         """As in Airflow, SQL is the legacy dialect unless something says otherwise."""
@@ -139,13 +39,14 @@ class BigQueryHook(DbApiHook):
         query: Table = {"useLegacySql": legacy}
         if priority := self.priority or self.extras.get("priority"):
             query["priority"] = priority
-        return {"query": query, "labels": self.labels or self.extras.table("labels")}
+        given, labels = self.api_resource_configs, self.labels or self.extras.table("labels")
+        return {"labels": labels, **given, "query": query | given.get("query", {})}
 
     def _execute(self, cursor: Any, statement: str, parameters: Any) -> None:
         configuration = self.query_configuration(bool(parameters))
-        config = _google("cloud.bigquery").QueryJobConfig.from_api_repr(configuration)
+        config = google_module("cloud.bigquery").QueryJobConfig.from_api_repr(configuration)
         statement = statement if parameters else statement.replace("%", "%%")
-        cursor.execute(statement, parameters or None, job_config=config)
+        cursor.execute(statement, plain_parameters(parameters) or None, job_config=config)
 
     def get_records(self, sql: Statements, parameters: Any = None) -> Any:
         return self.run(sql, parameters=parameters, handler=_all_rows)
@@ -214,62 +115,25 @@ class BigQueryHook(DbApiHook):
         with self.naming():
             return self.get_client(project_id, location).get_job(job_id, **self.patience)
 
+    def get_query_results(
+        self,
+        job_id: str,
+        location: str | None = None,
+        max_results: int | None = None,
+        selected_fields: str | Sequence[str] | None = None,
+        project_id: str | None = None,
+    ) -> list[Table]:
+        names = selected_fields.split(",") if isinstance(selected_fields, str) else selected_fields
+        with self.naming(f"job {job_id}"):
+            job = self.get_job(job_id, project_id, location)
+            rows = job.result(max_results=max_results, retry=self.patience["retry"], job_retry=None)
+            return [{name: row[name] for name in names or row.keys()} for row in rows]
+
     def cancel_job(
         self, job_id: str, project_id: str | None = None, location: str | None = None
     ) -> None:
         with self.naming():
             self.get_client(project_id, location).cancel_job(job_id, **self.patience)
-
-    def _table(self, dataset_id: str, table_id: str, project_id: str | None) -> Any:
-        name = f"{project_id or self.project_id}.{dataset_id}.{table_id}"
-        with self.naming():
-            return self.get_client(project_id).get_table(name, **self.patience)
-
-    def table_exists(self, dataset_id: str, table_id: str, project_id: str | None = None) -> bool:
-        try:
-            self._table(dataset_id, table_id, project_id)
-        except _google("api_core.exceptions").NotFound:
-            return False
-        return True
-
-    def get_schema(self, dataset_id: str, table_id: str, project_id: str | None = None) -> Table:
-        schema = self._table(dataset_id, table_id, project_id).schema
-        return {"fields": [field.to_api_repr() for field in schema]}
-
-    def delete_table(
-        self, table_id: str, not_found_ok: bool = True, project_id: str | None = None
-    ) -> None:
-        with self.naming():
-            self.get_client(project_id).delete_table(
-                table_id, not_found_ok=not_found_ok, **self.patience
-            )
-
-    def insert_all(
-        self,
-        project_id: str | None,
-        dataset_id: str,
-        table_id: str,
-        rows: list[Table],
-        ignore_unknown_values: bool = False,
-        skip_invalid_rows: bool = False,
-        fail_on_error: bool = True,
-    ) -> None:
-        """Streams rows in. Unlike Airflow's, it raises by default if any is turned down."""
-        table, client = self._table(dataset_id, table_id, project_id), self.get_client(project_id)
-        options = {"ignore_unknown_values": ignore_unknown_values, **self.patience}
-        for start in range(0, len(rows), _ROWS_IN_A_REQUEST):
-            chunk = rows[start : start + _ROWS_IN_A_REQUEST]
-            with self.naming():
-                errors = client.insert_rows(
-                    table, chunk, skip_invalid_rows=skip_invalid_rows, **options
-                )
-            if errors:
-                problem = (
-                    f"Connection {self.get_conn_id()!r} turned down rows from {start}: {errors[:3]}"
-                )
-                if fail_on_error and not skip_invalid_rows:
-                    raise AirflowException(problem)
-                self.log.error("%s", problem)
 
 
 def _all_rows(cursor: Any) -> list[list[Any]]:

@@ -13,7 +13,9 @@ from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
 from nbflow.authoring.templates import Renderer
 from nbflow.model.errors import InputError
-from nbflow.operators.bigquery.hook import BigQueryHook, Table, table_reference
+from nbflow.operators.bigquery.hook import BigQueryHook
+from nbflow.operators.bigquery.session import Table
+from nbflow.operators.bigquery.tables import table_reference
 from nbflow.operators.clients import never_defers
 from nbflow.operators.sql import checks
 
@@ -222,7 +224,7 @@ class _BigQueryCheck(BigQueryTask):
     """Makes a SQL check run on BigQuery."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        cls.template_fields = (*cls.template_fields, *_CONNECTION_FIELDS, "labels")
+        cls.template_fields = (*cls.template_fields, *_CONNECTION_FIELDS, "labels", "query_params")
         super().__init_subclass__(**options)
 
     def __init__(
@@ -230,15 +232,25 @@ class _BigQueryCheck(BigQueryTask):
         *,
         use_legacy_sql: bool | None = None,
         labels: dict[str, str] | None = None,
+        query_params: list[Table] | None = None,
+        encryption_configuration: Table | None = None,
         deferrable: bool = False,
+        poll_interval: float = 4,  # Of deferring.
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.use_legacy_sql, self.labels = use_legacy_sql, labels
+        self.query_params, self.encryption_configuration = query_params, encryption_configuration
         never_defers(self, deferrable)
 
     def get_db_hook(self) -> BigQueryHook:
-        return self.make_hook(use_legacy_sql=self.use_legacy_sql, labels=self.labels)
+        query: Table = {}
+        if self.query_params:
+            query |= {"queryParameters": self.query_params, "useLegacySql": False}
+        if self.encryption_configuration:
+            query["destinationEncryptionConfiguration"] = self.encryption_configuration
+        settings = {"labels": self.labels, "api_resource_configs": {"query": query}}
+        return self.make_hook(use_legacy_sql=self.use_legacy_sql, **settings)
 
 
 class BigQueryCheckOperator(_BigQueryCheck, checks.SQLCheckOperator): ...

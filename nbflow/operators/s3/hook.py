@@ -1,24 +1,19 @@
-"""Buckets and objects."""
+"""Reading and writing objects."""
 
-import fnmatch
 import gzip as gzip_format
 import io
 import os
-import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
 from nbflow.authoring.exceptions import AirflowException, AirflowNotFoundException
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import load_client
-from nbflow.operators.s3.session import AwsBaseHook
+from nbflow.operators.s3.listing import S3Listing, status_of
 from nbflow.system.files import replacing
 
-_URL = re.compile(r"s3[an]?://([^/]+)/*(.*)", re.IGNORECASE | re.DOTALL)
 _MOST_KEYS_TO_DELETE = 1000  # In one request.
 
 
@@ -26,18 +21,12 @@ class KeyExists(InputError, ValueError):
     """A `ValueError` too, which is what Airflow's users catch."""
 
 
-def _status(error: Exception) -> int | None:
-    response = getattr(error, "response", None) or {}
-    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return status
-
-
-class S3Hook(AwsBaseHook):
+class S3Hook(S3Listing):
     """A key may be a whole `s3://bucket/key`; else the bucket is given, or is the connection's."""
 
     def __init__(
         self,
-        aws_conn_id: str | None = AwsBaseHook.default_conn_name,
+        aws_conn_id: str | None = S3Listing.default_conn_name,
         transfer_config_args: dict[str, Any] | None = None,
         extra_args: dict[str, Any] | None = None,
         **options: Any,
@@ -49,37 +38,6 @@ class S3Hook(AwsBaseHook):
     def transfer_config(self) -> Any:
         return load_client("boto3.s3.transfer").TransferConfig(**self.transfer_config_args)
 
-    def probe(self) -> None:
-        if bucket := self._default_bucket():
-            self.conn.head_bucket(Bucket=bucket)
-        else:
-            self.conn.list_buckets()
-
-    @staticmethod
-    def parse_s3_url(s3url: str) -> tuple[str, str]:
-        if not (found := _URL.fullmatch(s3url.strip())):
-            raise InputError(
-                f"{s3url!r} isn't of the form s3://bucket/key, and no bucket is given."
-            )
-        return found[1], found[2]
-
-    def _default_bucket(self) -> str | None:
-        configured = self.extras.table("service_config").get("s3", {}).get("bucket_name")
-        return configured or self.connection.schema or None
-
-    def _bucket(self, name: str | None) -> str:
-        if not (name := name or self._default_bucket()):
-            raise InputError(f"Give a bucket_name: connection {self.aws_conn_id!r} names none.")
-        return name
-
-    def locate(self, key: str, bucket_name: str | None = None) -> tuple[str, str]:
-        if not _URL.fullmatch(key):
-            return self._bucket(bucket_name), key
-        bucket, inner = self.parse_s3_url(key)
-        if bucket_name not in (None, "", bucket):
-            raise InputError(f"{key} isn't in the bucket {bucket_name!r}. Give just one of them.")
-        return bucket, inner
-
     def _address(self, key: str, bucket_name: str | None) -> dict[str, str]:
         return dict(zip(("Bucket", "Key"), self.locate(key, bucket_name), strict=True))
 
@@ -87,27 +45,6 @@ class S3Hook(AwsBaseHook):
         """Those of `extra_args`, such as a customer's key, that apply to reading."""
         allowed = load_client("boto3.s3.transfer").S3Transfer.ALLOWED_DOWNLOAD_ARGS
         return {name: value for name, value in self.extra_args.items() if name in allowed}
-
-    def check_for_bucket(self, bucket_name: str | None = None) -> bool:
-        try:
-            self.conn.head_bucket(Bucket=self._bucket(bucket_name))
-        except Exception as error:
-            if _status(error) == 404:
-                return False
-            raise
-        return True
-
-    def require_bucket(self, bucket_name: str) -> None:
-        """A HEAD request answers for a missing bucket just as for a missing key."""
-        try:
-            exists = self.check_for_bucket(bucket_name)
-        except Exception as error:
-            if not (exists := _status(error) == 403):  # Some accounts may only touch objects.
-                raise
-        if not exists:
-            raise AirflowNotFoundException(
-                f"Connection {self.aws_conn_id!r} has no bucket {bucket_name!r}."
-            )
 
     def get_bucket(self, bucket_name: str | None = None) -> Any:
         return self.resource.Bucket(self._bucket(bucket_name))
@@ -123,101 +60,12 @@ class S3Hook(AwsBaseHook):
             self.delete_objects(bucket_name, self.list_keys(bucket_name))
         self.conn.delete_bucket(Bucket=bucket_name)
 
-    def _listing(
-        self,
-        part: str,
-        bucket_name: str | None,
-        prefix: str | None,
-        page_size: int | None,
-        max_items: int | None,
-        **filters: str | None,
-    ) -> Iterator[dict[str, Any]]:
-        pages = self.conn.get_paginator("list_objects_v2").paginate(
-            Bucket=self._bucket(bucket_name),
-            Prefix=prefix or "",
-            PaginationConfig={"PageSize": page_size, "MaxItems": max_items},
-            **{name: value for name, value in filters.items() if value},
-        )
-        for page in pages:
-            yield from page.get(part) or ()
-
-    def iter_file_metadata(
-        self,
-        prefix: str,
-        bucket_name: str | None = None,
-        page_size: int | None = None,
-        max_items: int | None = None,
-    ) -> Iterator[dict[str, Any]]:
-        return self._listing("Contents", bucket_name, prefix, page_size, max_items)
-
-    def get_file_metadata(self, *arguments: Any, **options: Any) -> list[dict[str, Any]]:
-        return list(self.iter_file_metadata(*arguments, **options))
-
-    def iter_matches(
-        self, wildcard_key: str, bucket_name: str | None = None, delimiter: str = ""
-    ) -> Iterator[dict[str, Any]]:
-        bucket, pattern = self.locate(wildcard_key, bucket_name)
-        listed = self._listing("Contents", bucket, _stem(pattern), None, None, Delimiter=delimiter)
-        return (each for each in listed if fnmatch.fnmatchcase(each["Key"], pattern))
-
-    def list_keys(
-        self,
-        bucket_name: str | None = None,
-        prefix: str | None = None,
-        delimiter: str | None = None,
-        page_size: int | None = None,
-        max_items: int | None = None,
-        start_after_key: str | None = None,
-        from_datetime: datetime | None = None,
-        to_datetime: datetime | None = None,
-        object_filter: Callable[..., list[str]] | None = None,
-        apply_wildcard: bool = False,
-    ) -> list[str]:
-        pattern = prefix if apply_wildcard and prefix and "*" in prefix else None
-        listed = self._listing(
-            "Contents",
-            bucket_name,
-            _stem(pattern) if pattern else prefix,
-            page_size,
-            max_items,
-            Delimiter=delimiter,
-            StartAfter=start_after_key,
-        )
-        found = [
-            each for each in listed if not pattern or fnmatch.fnmatchcase(each["Key"], pattern)
-        ]
-        if object_filter:
-            return object_filter(found, from_datetime, to_datetime)
-        return [
-            each["Key"]
-            for each in found
-            if (from_datetime is None or from_datetime <= each["LastModified"])
-            and (to_datetime is None or each["LastModified"] <= to_datetime)
-        ]
-
-    def list_prefixes(
-        self,
-        bucket_name: str | None = None,
-        prefix: str | None = None,
-        delimiter: str | None = None,
-        page_size: int | None = None,
-        max_items: int | None = None,
-    ) -> list[str]:
-        listed = self._listing(
-            "CommonPrefixes", bucket_name, prefix, page_size, max_items, Delimiter=delimiter
-        )
-        return [each["Prefix"] for each in listed]
-
-    def check_for_prefix(self, prefix: str, delimiter: str, bucket_name: str | None = None) -> bool:
-        folder = prefix.removesuffix(delimiter) + delimiter
-        return any(self.iter_file_metadata(folder, bucket_name, 1, 1))
-
     def head_object(self, key: str, bucket_name: str | None = None) -> dict[str, Any] | None:
         address = self._address(key, bucket_name)
         try:
             return dict(self.conn.head_object(**address, **self._read_options()))
         except Exception as error:
-            if _status(error) == 404:
+            if status_of(error) == 404:
                 return None
             raise
 
@@ -344,12 +192,15 @@ class S3Hook(AwsBaseHook):
         source_version_id: str | None = None,
         acl_policy: str | None = None,
         meta_data_directive: str | None = None,
+        kms_key_id: str | None = None,
+        kms_encryption_type: str | None = None,
         **extra: Any,
     ) -> None:
         """A managed copy, as a single request takes no object over 5 GB."""
         source = self._address(source_bucket_key, source_bucket_name)
         source |= {"VersionId": source_version_id} if source_version_id else {}
         extra |= {"ACL": acl_policy, "MetadataDirective": meta_data_directive}
+        extra |= {"SSEKMSKeyId": kms_key_id, "ServerSideEncryption": kms_encryption_type}
         # Below that size a single request is better: it keeps the object's tags and metadata.
         config = load_client("boto3.s3.transfer").TransferConfig(multipart_threshold=5 << 30)
         given = {name: value for name, value in extra.items() if value}
@@ -377,8 +228,3 @@ class S3Hook(AwsBaseHook):
         http_method: str | None = None,
     ) -> str:
         return str(self.conn.generate_presigned_url(client_method, params, expires_in, http_method))
-
-
-def _stem(pattern: str) -> str:
-    """What every key that matches must start with."""
-    return re.split(r"[\[*?]", pattern, maxsplit=1)[0]

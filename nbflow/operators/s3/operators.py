@@ -12,6 +12,11 @@ from nbflow.authoring.sensors import StatelessSensor
 from nbflow.model.errors import InputError
 from nbflow.operators.s3.hook import S3Hook
 
+_COPY_FIELDS = (
+    "source_bucket_key", "dest_bucket_key", "source_bucket_name", "dest_bucket_name",
+    "source_version_id", "acl_policy", "meta_data_directive", "kms_key_id", "kms_encryption_type",
+)  # fmt: skip
+
 
 class S3Operator(BaseOperator):
     """What every S3 task takes, to say how to connect."""
@@ -23,12 +28,13 @@ class S3Operator(BaseOperator):
         *,
         aws_conn_id: str | None = "aws_default",
         region_name: str | None = None,
+        region: str | None = None,
         verify: bool | str | None = None,
         botocore_config: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.aws_conn_id, self.region_name = aws_conn_id, region_name
+        self.aws_conn_id, self.region_name = aws_conn_id, region_name or region
         self.verify, self.botocore_config = verify, botocore_config
 
     @property
@@ -107,9 +113,7 @@ class S3ReadObjectOperator(S3Operator):
 
 
 class S3CopyObjectOperator(S3Operator):
-    template_fields = s3_fields(
-        "source_bucket_key", "dest_bucket_key", "source_bucket_name", "dest_bucket_name"
-    )
+    template_fields = s3_fields(*_COPY_FIELDS[:4])
 
     def __init__(
         self,
@@ -125,25 +129,12 @@ class S3CopyObjectOperator(S3Operator):
         kms_encryption_type: str | None = None,
         **kwargs: Any,
     ) -> None:
+        given = locals()
         super().__init__(**kwargs)
-        self.source_bucket_key, self.dest_bucket_key = source_bucket_key, dest_bucket_key
-        self.source_bucket_name, self.dest_bucket_name = source_bucket_name, dest_bucket_name
-        self.source_version_id, self.acl_policy = source_version_id, acl_policy
-        self.meta_data_directive = meta_data_directive
-        self.kms_key_id, self.kms_encryption_type = kms_key_id, kms_encryption_type
+        vars(self).update({name: given[name] for name in _COPY_FIELDS})
 
     def execute(self, context: Context) -> None:
-        self.hook.copy_object(
-            self.source_bucket_key,
-            self.dest_bucket_key,
-            self.source_bucket_name,
-            self.dest_bucket_name,
-            self.source_version_id,
-            self.acl_policy,
-            self.meta_data_directive,
-            SSEKMSKeyId=self.kms_key_id,
-            ServerSideEncryption=self.kms_encryption_type,
-        )
+        self.hook.copy_object(**{name: getattr(self, name) for name in _COPY_FIELDS})
 
 
 class S3DeleteObjectsOperator(S3Operator):
@@ -166,7 +157,9 @@ class S3DeleteObjectsOperator(S3Operator):
         self.from_datetime, self.to_datetime = from_datetime, to_datetime
         if (keys is None) == all(each is None for each in (prefix, from_datetime, to_datetime)):
             raise InputError(f"Give {self.task_id} either keys, or a prefix or times.")
-        self._has_filter = bool(prefix or from_datetime or to_datetime)
+        self._filters = [
+            name for name in ("prefix", "from_datetime", "to_datetime") if getattr(self, name)
+        ]
 
     def execute(self, context: Context) -> None:
         hook, keys = self.hook, self.keys
@@ -174,9 +167,9 @@ class S3DeleteObjectsOperator(S3Operator):
             to_pendulum(each) if each else None for each in (self.from_datetime, self.to_datetime)
         )
         if keys is None:
-            if self._has_filter and not (self.prefix or since or until):
+            if empty := [name for name in self._filters if not getattr(self, name)]:
                 raise InputError(
-                    f"The prefix came out empty, which would delete all of {self.bucket}."
+                    f"The {empty[0]} came out empty, which would delete too much of {self.bucket}."
                 )
             keys = hook.list_keys(self.bucket, self.prefix, from_datetime=since, to_datetime=until)
         if keys:
@@ -204,30 +197,6 @@ class S3ListOperator(S3ListPrefixesOperator):
     def execute(self, context: Context) -> list[str]:
         where = (self.bucket, self.prefix, self.delimiter)
         return self.hook.list_keys(*where, apply_wildcard=self.apply_wildcard)
-
-
-class LocalFilesystemToS3Operator(S3Operator):
-    template_fields = s3_fields("filename", "dest_key", "dest_bucket")
-
-    def __init__(
-        self,
-        *,
-        filename: str,
-        dest_key: str,
-        dest_bucket: str | None = None,
-        replace: bool = False,
-        encrypt: bool = False,
-        gzip: bool = False,
-        acl_policy: str | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        self.filename, self.dest_key, self.dest_bucket = filename, dest_key, dest_bucket
-        self.replace, self.encrypt, self.gzip, self.acl_policy = replace, encrypt, gzip, acl_policy
-
-    def execute(self, context: Context) -> None:
-        how = (self.replace, self.encrypt, self.gzip, self.acl_policy)
-        self.hook.load_file(self.filename, self.dest_key, self.dest_bucket, *how)
 
 
 class S3KeySensor(S3Operator, StatelessSensor):

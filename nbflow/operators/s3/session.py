@@ -32,10 +32,12 @@ class AwsBaseHook(ClientHook):
         verify: bool | str | None = None,
         region_name: str | None = None,
         client_type: str = "s3",
+        resource_type: str | None = None,
         config: Any = None,
     ) -> None:
         super().__init__()
-        self.aws_conn_id, self.client_type = aws_conn_id, client_type
+        self.aws_conn_id, self.client_type = aws_conn_id, resource_type or client_type
+        self.resource_type = resource_type
         self.verify, self._region_name, self.config = verify, region_name, config
 
     @cached_property
@@ -133,4 +135,8 @@ class AwsBaseHook(ClientHook):
         return resource
 
     def get_conn(self) -> Any:
-        return self.conn
+        return self.resource if self.resource_type else self.conn
+
+    @property
+    def conn_region_name(self) -> str:
+        return str(self.conn.meta.region_name)

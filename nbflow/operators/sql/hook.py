@@ -1,16 +1,15 @@
 """The hook for any database with a DB-API client."""
 
-import json
 import re
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from datetime import date, datetime
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import Any
 
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import ClientHook, load_client, refuse
+from nbflow.operators.sql.values import cells_of, plain_parameters, plain_value
 
 Statements = str | Iterable[str]
 Handler = Callable[[Any], Any]
@@ -108,6 +107,12 @@ class DbApiHook(ClientHook):
             options = {"creator": self._connect_for_engine, **options}
         return create_engine(self.sqlalchemy_url, **options)
 
+    @property
+    def inspector(self) -> Any:
+        from sqlalchemy import NullPool, inspect
+
+        return inspect(self.get_sqlalchemy_engine({"poolclass": NullPool}))
+
     def _connect_for_engine(self) -> Any:
         return self.get_conn()
 
@@ -123,9 +128,19 @@ class DbApiHook(ClientHook):
         with self.naming(), closing(self.get_conn()) as conn:
             if self.supports_autocommit:
                 self.set_autocommit(conn, autocommit)
-            yield conn
+            try:
+                yield conn
+            except Exception:
+                raise
+            except BaseException:  # A timeout or a stop, perhaps with a statement still running.
+                with suppress(Exception):
+                    self._cancel(conn)
+                raise
             if not self.get_autocommit(conn):
                 conn.commit()
+
+    def _cancel(self, conn: Any) -> None:
+        """A server would go on with the statement, and keep its locks from the task's retry."""
 
     @staticmethod
     def split_sql_string(sql: str, strip_semicolon: bool = False) -> list[str]:
@@ -183,7 +198,7 @@ class DbApiHook(ClientHook):
 
     def _execute(self, cursor: Any, statement: str, parameters: Any) -> None:
         # With no parameters at all, a `%` in the statement is just a `%`.
-        cursor.execute(statement, *([parameters] if parameters else []))
+        cursor.execute(statement, *([plain_parameters(parameters)] if parameters else []))
 
     def get_records(self, sql: Statements, parameters: Any = None) -> Any:
         return self.run(sql, parameters=parameters, handler=fetch_all_handler)
@@ -227,6 +242,14 @@ class DbApiHook(ClientHook):
     def _stream_results(self, conn: Any) -> None:
         """Makes the connection's cursors fetch rows as they are asked for, not all at once."""
 
+    def iter_rows(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
+        """The result in bounded memory, a row at a time."""
+        with self.transaction() as conn:
+            self._stream_results(conn)
+            self._execute(cursor := conn.cursor(), sql.lstrip("\ufeff"), parameters)
+            while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+                yield from rows
+
     def get_batches(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
         """The result in bounded memory: one or more Arrow tables with the same schema."""
         load_client("pyarrow")
@@ -253,8 +276,12 @@ class DbApiHook(ClientHook):
         fast_executemany: bool = True,
         autocommit: bool = False,
         replace_index: str | Sequence[str] | None = None,
+        preoperator: Statements | None = None,
     ) -> None:
-        """Inserts every row or none, unless `commit_every` is given. Always sends many at once."""
+        """Inserts every row or none, unless `commit_every` is given. Always sends many at once.
+
+        `preoperator` runs first, in the same transaction.
+        """
         if hasattr(rows, "itertuples"):
             raise InputError("Pass a DataFrame's rows as df.itertuples(index=False).")
         fields = [] if target_fields is None else list(target_fields)
@@ -263,8 +290,10 @@ class DbApiHook(ClientHook):
         start = f"{verb} INTO {self.quote_table(table)}{columns}"
         if self.placeholder == "%s":
             start, ending = start.replace("%", "%%"), ending.replace("%", "%%")
-        values = (tuple(map(self._serialize_cell, row)) for row in rows)
+        values = (tuple(map(self._serialize_cell, cells_of(row, fields))) for row in rows)
         with self.transaction(autocommit) as conn, closing(conn.cursor()) as cursor:
+            for statement in [preoperator] if isinstance(preoperator, str) else preoperator or ():
+                self._execute(cursor, statement, None)
             while chunk := list(islice(values, commit_every or _ROWS_AT_ONCE)):
                 marks = ", ".join([self.placeholder] * len(chunk[0]))
                 cursor.executemany(f"{start} VALUES ({marks}){ending}", chunk)
@@ -278,19 +307,7 @@ class DbApiHook(ClientHook):
 
     @staticmethod
     def _serialize_cell(cell: Any, conn: Any = None) -> Any:
-        """Turns what DataFrames hold into what clients take. pandas' missing values are NULL."""
-        kind = type(cell)
-        if kind in (str, int) or cell is None:
-            return cell
-        if kind.__module__ == "numpy":
-            cell = cell.astype("M8[us]").item() if kind.__name__ == "datetime64" else cell.tolist()
-        if kind.__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell):
-            return None
-        if isinstance(cell, datetime):
-            return datetime.combine(cell.date(), cell.time(), cell.tzinfo)
-        if isinstance(cell, date):
-            return date.fromordinal(cell.toordinal())
-        return json.dumps(cell) if isinstance(cell, dict | list) else cell
+        return plain_value(cell)
 
     def quote_name(self, name: str) -> str:
         if re.fullmatch(_QUOTED_NAME, name):
@@ -315,16 +332,17 @@ class DbApiHook(ClientHook):
         """Writes a table to a file on this machine, as `bulk_load` reads it."""
         from nbflow.operators.sql.tab_files import write_rows
 
-        with self.transaction() as conn:
-            self._stream_results(conn)
-            cursor = conn.cursor()
-            cursor.execute(f"SELECT * FROM {self.quote_table(table)}")
-            write_rows(tmp_file, iter(cursor.fetchone, None))
+        with closing(self.iter_rows(f"SELECT * FROM {self.quote_table(table)}")) as rows:
+            write_rows(tmp_file, rows)
 
 
 def _read_frames(
     conn: Any, sql: str, parameters: Any, df_type: str, size: int | None, options: dict[str, Any]
 ) -> Any:
+    sql, parameters = (
+        sql.lstrip("\ufeff") if isinstance(sql, str) else sql,
+        plain_parameters(parameters),
+    )
     if df_type == "polars":
         bound = {"parameters": parameters} if parameters else None
         return load_client("polars").read_database(

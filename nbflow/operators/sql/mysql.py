@@ -84,6 +84,15 @@ class MySqlHook(DbApiHook):
     def get_autocommit(self, conn: Any) -> bool:
         return bool(conn.get_autocommit())
 
+    def _execute(self, cursor: Any, statement: str, parameters: Any) -> None:
+        super()._execute(cursor, statement, parameters)
+        while cursor.description is None and cursor.nextset():  # Such as a SET before a SELECT.
+            pass
+
+    def _cancel(self, conn: Any) -> None:
+        with self._connect_for_engine() as other:
+            other.query(f"KILL {conn.thread_id():d}")
+
     def _use_tuples(self, conn: Any) -> None:
         conn.cursorclass = load_client("pymysql.cursors").Cursor
 
@@ -96,8 +105,6 @@ class MySqlHook(DbApiHook):
         self._stream_results(conn)
         cursor = conn.cursor()
         self._execute(cursor, sql, parameters)
-        while cursor.description is None and cursor.nextset():
-            pass
         return read_batches(cursor)
 
     def bulk_load(self, table: str, tmp_file: str) -> None:

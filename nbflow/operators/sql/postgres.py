@@ -9,6 +9,7 @@ from typing import Any
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
 from nbflow.operators.sql.hook import DbApiHook
+from nbflow.operators.sql.values import plain_parameters
 from nbflow.system.files import replacing
 
 _PRIMARY_KEY = """
@@ -38,9 +39,10 @@ class PostgresHook(DbApiHook):
         self.options, self.enable_log_db_messages = options, enable_log_db_messages
 
     def get_conn(self) -> Any:
-        conn = self._connect_for_engine()
-        from nbflow.operators.sql.postgres_cursor import Cursor, TupleDumper
+        load_client("psycopg", "psycopg[binary]")
+        from nbflow.operators.sql.psycopg2_ways import Connection, Cursor, TupleDumper
 
+        conn = self._connect_for_engine(Connection)
         conn.cursor_factory = Cursor
         conn.adapters.register_dumper(tuple, TupleDumper)
         rows = load_client("psycopg.rows")
@@ -68,14 +70,18 @@ class PostgresHook(DbApiHook):
         """Without a driver's name, so that psql, psycopg and polars can read it too."""
         return super().get_uri().replace("+psycopg", "", 1)
 
-    def _connect_for_engine(self) -> Any:
+    def _connect_for_engine(self, kind: Any = None) -> Any:
         psycopg = load_client("psycopg", "psycopg[binary]")
         to = self.connection
         parts = {"host": to.host, "port": to.port, "user": to.login, "password": to.password}
         parts |= {"dbname": self.database, "options": self.options}
-        settings = {"connect_timeout": CONNECT_TIMEOUT, **self._libpq_extras()}
+        # By default a server that has vanished is noticed only after two hours.
+        settings = {
+            "connect_timeout": CONNECT_TIMEOUT,
+            "keepalives_idle": 60,
+        } | self._libpq_extras()
         with self.naming():
-            conn = psycopg.connect(
+            conn = (kind or psycopg).connect(
                 **settings | {name: each for name, each in parts.items() if each}
             )
         if self.enable_log_db_messages:
@@ -87,6 +93,9 @@ class PostgresHook(DbApiHook):
         while cursor.nextset():  # Of several statements in one text, the last gives the result.
             pass
 
+    def _cancel(self, conn: Any) -> None:
+        conn.cancel_safe(timeout=5)
+
     def _use_tuples(self, conn: Any) -> None:
         conn.row_factory = load_client("psycopg.rows").tuple_row
 
@@ -97,7 +106,8 @@ class PostgresHook(DbApiHook):
     def _read_batches(self, conn: Any, sql: str, parameters: Any) -> Iterator[Any]:
         from nbflow.operators.sql.postgres_batches import read_batches
 
-        *before, query = self.split_sql_string(conn.cursor().mogrify(sql, parameters or None), True)
+        bound = conn.cursor().mogrify(sql, plain_parameters(parameters) or None)
+        *before, query = self.split_sql_string(bound.decode(conn.info.encoding), True)
         for statement in before:
             conn.execute(statement)
         self._use_tuples(conn)
@@ -141,4 +151,6 @@ class PostgresHook(DbApiHook):
 
     @staticmethod
     def _serialize_cell(cell: Any, conn: Any = None) -> Any:
-        return cell if isinstance(cell, list) else DbApiHook._serialize_cell(cell)
+        if isinstance(cell, list) and not any(isinstance(each, dict) for each in cell):
+            return cell  # An array. One of dicts can only be JSON.
+        return DbApiHook._serialize_cell(cell)
