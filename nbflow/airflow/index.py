@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from nbflow.airflow.names import MIRRORS, ROWS
-from nbflow.airflow.paths import EVERYTHING
+from nbflow.airflow.names import INCIDENTAL, MIRRORS, ROWS
+from nbflow.airflow.paths import EVERYTHING, Row
 
 Target = tuple[str, str | None]  # A module, and a name in it unless the module itself is meant.
 
@@ -26,11 +26,15 @@ def _packages_above(module: str) -> Iterator[str]:
         yield module
 
 
+def _targets(row: Row) -> dict[str, Target]:
+    pairs = (name.partition("=") for name in row.names if name != EVERYTHING)
+    return {theirs: (row.home, ours or theirs) for theirs, _, ours in pairs}
+
+
 def _build() -> dict[str, Listing]:
     listings: dict[str, Listing] = defaultdict(Listing)
     for row in ROWS:
-        pairs = (name.partition("=") for name in row.names if name != EVERYTHING)
-        targets = {theirs: (row.home, ours or theirs) for theirs, _, ours in pairs}
+        targets = _targets(row)
         for module in row.modules:
             listings[module].own.update(targets)
             if EVERYTHING in row.names:
@@ -43,6 +47,7 @@ def _build() -> dict[str, Listing]:
 
 
 LISTINGS = _build()
+_INCIDENTAL = {name: target for row in INCIDENTAL for name, target in _targets(row).items()}
 
 
 def locate(module: str, name: str) -> Target | None:
@@ -59,7 +64,8 @@ def locate(module: str, name: str) -> Target | None:
     for home in listing.whole_modules:
         if hasattr(import_module(home), name):
             return home, name
-    return next(filter(None, (locate(other, name) for other in MIRRORS.get(module, ()))), None)
+    mirrored = (locate(other, name) for other in MIRRORS.get(module, ()))
+    return next(filter(None, mirrored), None) or _INCIDENTAL.get(name)
 
 
 def fetch(target: Target) -> Any:

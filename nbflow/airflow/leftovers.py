@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nbflow.airflow.plugins import plugin_files
+from nbflow.airflow.policies import settings_file
 from nbflow.system.airflow_options import option_text
 from nbflow.system.project import Project
 
@@ -14,8 +15,9 @@ def unapplied(project: Project) -> Iterator[str]:
             "Airflow's [secrets] backend isn't used. Give its variables and connections as "
             "AIRFLOW_VAR_* and AIRFLOW_CONN_*, or import them."
         )
-    if any(project.root.glob("*/airflow_local_settings.py")):
-        yield "The cluster policies in airflow_local_settings.py aren't applied."
+    if path := settings_file(project):
+        for hook in re.findall(rb"^def (\w+_mutation_hook)\b", path.read_bytes(), re.MULTILINE):
+            yield f"{hook.decode()} in {path.name} is never called. Use a task_policy."
     for path in plugin_files(project.plugins):
         if re.search(rb"^\s+listeners\b[^=\n]*=(?!\s*\[\s*\])", path.read_bytes(), re.MULTILINE):
             yield f"The listeners of the plugin {path.name} are never called. Use callbacks."

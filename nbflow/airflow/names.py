@@ -1,6 +1,6 @@
 """Every Airflow name that nbflow serves, and where it lives here."""
 
-from nbflow.airflow.paths import core, provider, standard
+from nbflow.airflow.paths import borrowed, core, provider, standard
 from nbflow.airflow.provider_names import SYSTEM_ROWS
 
 _AUTHORING = (
@@ -75,13 +75,13 @@ _AUTHORING = (
     core(
         "sensors.base sensors.base_sensor_operator operators.sensors sdk.bases.sensor",
         "authoring.sensors",
-        "BaseSensorOperator PokeReturnValue",
+        "BaseSensorOperator PokeReturnValue poke_mode_only",
     ),
     core(
         "triggers.base sdk.bases.trigger",
         "authoring.triggers",
         "BaseTrigger TriggerEvent TaskSuccessEvent TaskFailedEvent TaskSkippedEvent"
-        " StartTriggerArgs",
+        " StartTriggerArgs BaseEventTrigger=BaseTrigger",
     ),
     core("models.connection sdk.definitions.connection", "authoring.connection", "Connection"),
     core("hooks.base hooks.base_hook sdk.bases.hook", "authoring.hooks", "BaseHook"),
@@ -120,7 +120,8 @@ _SCHEDULING = (
         for module, names in {
             "interval": "CronDataIntervalTimetable DeltaDataIntervalTimetable",
             "trigger": "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable",
-            "simple": "NullTimetable OnceTimetable ContinuousTimetable",
+            "simple": "NullTimetable OnceTimetable ContinuousTimetable AssetTriggeredTimetable"
+            " DatasetTriggeredTimetable=AssetTriggeredTimetable",
             "events": "EventsTimetable",
             "assets": "AssetOrTimeSchedule",
             "datasets": "DatasetOrTimeSchedule=AssetOrTimeSchedule",
@@ -161,7 +162,7 @@ _OPERATORS = (
     standard(
         "operators.trigger_dagrun",
         "operators.other_dags",
-        "TriggerDagRunOperator",
+        "TriggerDagRunOperator DagRunOrder",
         old="dagrun_operator",
     ),
     standard(
@@ -170,14 +171,12 @@ _OPERATORS = (
     standard("sensors.bash", "operators.bash", "BashSensor"),
     standard("sensors.python", "operators.python", "PythonSensor"),
     standard("sensors.filesystem", "operators.filesystem", "FileSensor", old="file_sensor"),
-    standard(
-        "sensors.date_time", "operators.clock", "DateTimeSensor DateTimeSensorAsync=DateTimeSensor"
-    ),
-    standard("sensors.time", "operators.clock", "TimeSensor TimeSensorAsync=TimeSensor"),
+    standard("sensors.date_time", "operators.clock", "DateTimeSensor DateTimeSensorAsync"),
+    standard("sensors.time", "operators.clock", "TimeSensor TimeSensorAsync"),
     standard(
         "sensors.time_delta",
         "operators.clock",
-        "TimeDeltaSensor TimeDeltaSensorAsync=TimeDeltaSensor WaitSensor",
+        "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor",
     ),
     standard("sensors.weekday", "operators.dates", "DayOfWeekSensor"),
     standard(
@@ -203,9 +202,30 @@ _UTILITIES = (
     core("utils.log.logging_mixin", "airflow.utilities", "LoggingMixin"),
     core("utils.log.secrets_masker sdk.log", "airflow.utilities", "mask_secret"),
     core("utils.module_loading sdk.module_loading", "airflow.utilities", "import_string"),
-    core("utils.helpers", "airflow.utilities", "chunks exactly_one"),
-    core("utils.file", "airflow.utilities", "TemporaryDirectory"),
-    core("utils.operator_helpers", "airflow.utilities", "context_to_airflow_vars"),
+    core("utils.helpers", "airflow.utilities", "chunks exactly_one merge_dicts"),
+    core("utils.timeout sdk.execution_time.timeout", "airflow.utilities", "timeout"),
+    core("stats", "airflow.utilities", "Stats"),
+    core("utils.context sdk.definitions.context", "airflow.utilities", "context_merge"),
+    core(
+        "utils.operator_helpers sdk.execution_time.context",
+        "airflow.utilities",
+        "context_to_airflow_vars make_kwargs_callable",
+    ),
+    core(
+        "utils.operator_helpers sdk.bases.decorator",
+        "authoring.context",
+        "determine_kwargs=asked_for",
+    ),
+    borrowed("utils.file", "tempfile", "TemporaryDirectory"),
+    borrowed("utils.net", "socket", "get_hostname=getfqdn getfqdn"),
+    borrowed("utils.yaml", "yaml", "safe_load dump YAMLError"),
+    borrowed("compat.functools", "functools", "cache cached_property"),
+    borrowed("typing_compat", "typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard"),
+    core("lineage.entities", "airflow.lineage", "File Table Column Tag User"),
+    core(
+        "api.common.trigger_dag api.common.experimental.trigger_dag", "airflow.api", "trigger_dag"
+    ),
+    core("api.client.local_client", "airflow.api", "Client"),
     core(
         "utils.dag_parsing_context sdk.definitions.context",
         "airflow.utilities",
@@ -223,7 +243,7 @@ _UTILITIES = (
     core("configuration", "airflow.configuration", "get getboolean getint getfloat has_option"),
     core("configuration", "airflow.settings", "AIRFLOW_HOME"),
     core("settings", "airflow.settings"),
-    core(". version", "airflow.settings", "__version__=VERSION"),
+    core(". version sdk", "airflow.settings", "__version__=VERSION"),
     core("version", "airflow.settings", "version=VERSION"),
     core("plugins_manager sdk.plugins_manager", "airflow.plugins", "AirflowPlugin"),
     core("models.dagbag dag_processing.dagbag", "client.dag_bag", "DagBag"),
@@ -234,6 +254,26 @@ _PROVIDERS = (
 )
 
 ROWS = (*_AUTHORING, *_SCHEDULING, *_OPERATORS, *_UTILITIES, *_PROVIDERS, *SYSTEM_ROWS)
+
+# Airflow's modules import these for their own use, and editors then offer them from there.
+INCIDENTAL = (
+    core("", "authoring.exceptions", "AirflowException AirflowSkipException AirflowFailException"),
+    core("", "authoring.operator", "BaseOperator"),
+    core("", "authoring.sensors", "BaseSensorOperator"),
+    core("", "authoring.hooks", "BaseHook"),
+    core("", "authoring.connection", "Connection"),
+    core("", "authoring.context", "Context"),
+    core("", "authoring.dag", "DAG"),
+    core("", "authoring.dag_run", "DagRun"),
+    core("", "authoring.instances", "TaskInstance"),
+    core("", "authoring.params", "NOTSET Param"),
+    core("", "authoring.variable", "Variable"),
+    core("", "model.spec", "XCOM_RETURN_KEY=RETURN_KEY"),
+    core("", "model.states", "TriggerRule DagRunState=RunState TaskInstanceState=TaskState"),
+    core("", "airflow.utilities", "State LoggingMixin apply_defaults"),
+    core("", "airflow.configuration", "conf"),
+    borrowed("", "datetime", "datetime timedelta"),
+)
 
 # Modules that serve whatever these others do.
 MIRRORS = {

@@ -18,6 +18,11 @@ def core(modules: str, home: str, names: str = EVERYTHING) -> Row:
     return Row(tuple(paths), f"nbflow.{home}", tuple(names.split()))
 
 
+def borrowed(modules: str, library: str, names: str = EVERYTHING) -> Row:
+    """What Airflow only passes on from Python or from a library."""
+    return core(modules, "", names)._replace(home=library)
+
+
 def provider(package: str, module: str, home: str, names: str, old: str = "") -> Row:
     """`module` is such as `hooks.postgres`, which in 1.10 was `hooks.postgres_hook`.
 

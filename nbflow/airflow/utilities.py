@@ -2,15 +2,24 @@
 
 import logging
 import pkgutil
-from collections.abc import Iterator, Sequence
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
-from tempfile import TemporaryDirectory as TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from nbflow.authoring import bridge
-from nbflow.authoring.context import Context, context_environment
+from nbflow.authoring.context import Context, asked_for, context_environment
 from nbflow.authoring.dag import DAG
-from nbflow.model.states import FAILED_STATES, FINISHED_STATES, RunState, TaskState
+from nbflow.authoring.exceptions import AirflowTaskTimeout
+from nbflow.model.states import (
+    ACTIVE_RUN_STATES,
+    FAILED_STATES,
+    FINISHED_STATES,
+    RunState,
+    TaskState,
+)
 
 T = TypeVar("T")
 
@@ -30,13 +39,23 @@ class State:
     SKIPPED = TaskState.SKIPPED
     UPSTREAM_FAILED = TaskState.UPSTREAM_FAILED
     REMOVED = TaskState.REMOVED
+    RESTARTING, SHUTDOWN = "restarting", "shutdown"  # No task is ever in either.
 
     dag_states = tuple(RunState)
     task_states = tuple(None if state is TaskState.NONE else state for state in TaskState)
+    unfinished_dr_states = frozenset(ACTIVE_RUN_STATES)
+    finished_dr_states = frozenset(RunState) - unfinished_dr_states
     finished = FINISHED_STATES
     unfinished = frozenset(task_states) - FINISHED_STATES
     failed_states = FAILED_STATES
     success_states = frozenset({TaskState.SUCCESS, TaskState.SKIPPED})
+
+
+class Stats:
+    """Airflow's metrics, which do nothing unless StatsD is set up. Here they never do."""
+
+    incr = decr = gauge = timing = staticmethod(lambda *args, **kwargs: None)
+    timer = staticmethod(lambda *args, **kwargs: nullcontext())
 
 
 class WeightRule(StrEnum):
@@ -103,6 +122,39 @@ def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
 
 def exactly_one(*values: Any) -> bool:
     return sum(map(bool, values)) == 1
+
+
+def merge_dicts(dict1: dict[Any, Any], dict2: dict[Any, Any]) -> dict[Any, Any]:
+    """The second wins, except that dicts within are merged too."""
+    merged = dict1 | dict2
+    for key in dict1.keys() & dict2:
+        if isinstance(dict1[key], dict) and isinstance(dict2[key], dict):
+            merged[key] = merge_dicts(dict1[key], dict2[key])
+    return merged
+
+
+@contextmanager
+def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise AirflowTaskTimeout(error_message)
+
+    handler, began = signal.signal(signal.SIGALRM, expire), time.monotonic()
+    outer, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:  # The task's own `execution_timeout` goes on.
+        left = outer and max(outer - (time.monotonic() - began), 1e-6)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, left)
+
+
+def make_kwargs_callable(function: Callable[..., T]) -> Callable[..., T]:
+    """It passes over the keywords that the function doesn't take."""
+    return lambda *args, **kwargs: function(*args, **asked_for(function, args, kwargs))
+
+
+def context_merge(context: Context, *args: Any, **kwargs: Any) -> None:
+    context.update(*args, **kwargs)
 
 
 def context_to_airflow_vars(context: Context, in_env_var_format: bool = False) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from nbflow.authoring import bridge
 from nbflow.model.errors import InputError
 from nbflow.model.records import AssetEvent, RunRecord
-from nbflow.model.schedule import AssetCondition
+from nbflow.model.schedule import AssetCondition, asset_uri
 
 
 class BaseAsset:
@@ -35,7 +35,8 @@ class Asset(BaseAsset):
         known_as = uri or name
         if not isinstance(known_as, str) or not known_as.strip():
             raise InputError('An asset needs a name or a URI, as in Asset("s3://bucket/sales").')
-        self.name, self.uri = name or known_as, known_as
+        self.uri = asset_uri(known_as)
+        self.name = name if name and uri else self.uri
         self.group, self.extra = group, extra or {}
 
     def __eq__(self, other: object) -> bool:
@@ -96,7 +97,7 @@ class Metadata:
 
 
 def uri_of(asset: Asset | str) -> str:
-    return asset.uri if isinstance(asset, Asset) else asset
+    return asset.uri if isinstance(asset, Asset) else asset_uri(asset)
 
 
 @dataclass
@@ -108,9 +109,9 @@ class Outlet:
         self.added.append(AssetEvent(uri_of(asset), extra or {}))
 
 
-class OutletEvents(defaultdict[Asset | str, Outlet]):
-    def __init__(self) -> None:
-        super().__init__(Outlet)
+class OutletEvents(dict[Asset | str, Outlet]):
+    def __missing__(self, asset: Asset | str) -> Outlet:
+        return self.setdefault(uri_of(asset), Outlet())
 
     def events(self, outlets: Iterable[Any]) -> Iterator[AssetEvent]:
         for asset in outlets:

@@ -35,6 +35,8 @@ class Rules:
     skipping_keeps_result: bool  # A branch that skips tasks still pushes what it returned.
     bridges_empty_groups: bool  # `a >> group >> b` orders a and b even if the group has no task.
     sensor_timeout_spans_retries: bool  # In `reschedule` mode.
+    deferred_clocks_time_out: bool  # A deferrable sensor of a time or a date obeys `timeout`.
+    deferred_deltas_time_out: bool
 
 
 _NBFLOW = Rules(
@@ -61,6 +63,8 @@ _NBFLOW = Rules(
     skipping_keeps_result=True,
     bridges_empty_groups=True,
     sensor_timeout_spans_retries=False,
+    deferred_clocks_time_out=True,
+    deferred_deltas_time_out=True,
 )
 _AIRFLOW = replace(
     _NBFLOW,
@@ -70,6 +74,7 @@ _AIRFLOW = replace(
     tidies_plain_text=True,
     dates_in_utc=True,
     xcom_keys_become_text=True,
+    deferred_clocks_time_out=False,
 )
 _AIRFLOW_2 = replace(
     _AIRFLOW,
@@ -85,6 +90,7 @@ _AIRFLOW_2 = replace(
     xcom_inner_tuples_become_lists=True,
     bridges_empty_groups=False,
     sensor_timeout_spans_retries=True,
+    deferred_deltas_time_out=False,
 )
 _AIRFLOW_3 = replace(
     _AIRFLOW,

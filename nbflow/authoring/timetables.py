@@ -255,10 +255,6 @@ class AssetOrTimeSchedule(Timetable):
         return replace(self.timetable.to_schedule(bounds, dag_id), assets=self._condition)
 
 
-DatasetOrTimeSchedule = AssetOrTimeSchedule
-DatasetTriggeredTimetable = AssetTriggeredTimetable
-
-
 def to_timetable(schedule: Any, zone: tzinfo, dating: Dating) -> Timetable:
     if isinstance(schedule, Timetable):
         return schedule

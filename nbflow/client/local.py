@@ -51,7 +51,7 @@ class LocalRuns:
         overrides: Overrides,
         date: Moment | None,
         run_id: str | None,
-        mark_success: str | None,
+        mark_success: str | None = None,
     ) -> RunRecord:
         altered = with_successes(dag, mark_success) if mark_success else None
         conf = overrides.checked(dag.spec)

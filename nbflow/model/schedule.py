@@ -45,6 +45,20 @@ class Listed(Record, tag=True):
     manual_uses_last: bool = False
 
 
+def asset_uri(given: str) -> str:
+    """One spelling for each asset, with no password in it. A plain name stays as it is."""
+    from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
+
+    try:
+        scheme, host, path, query, _ = urlsplit(given)
+    except ValueError:
+        return given
+    if not scheme or scheme.startswith("x-") or not given[len(scheme) :].startswith(":/"):
+        return given
+    query = urlencode(sorted(parse_qsl(query)))
+    return urlunsplit((scheme, host.rpartition("@")[2], path.rstrip("/") or "/", query, ""))
+
+
 class AssetCondition(Record):
     mode: Literal["all", "any"]
     assets: tuple[str, ...] = ()

@@ -99,8 +99,8 @@ def _schedule(given: Mapping[str, Any]) -> Schedule:
 
 def _assets(value: Any) -> AssetCondition:
     if isinstance(value, dict) and value.keys() == {"any"}:
-        return AssetCondition("any", read_value("assets", value["any"], options.names))
-    return AssetCondition("all", read_value("assets", value, options.names))
+        return AssetCondition("any", read_value("assets", value["any"], options.assets))
+    return AssetCondition("all", read_value("assets", value, options.assets))
 
 
 def _alerts(given: Mapping[str, Any]) -> tuple[AlertSpec, ...]:

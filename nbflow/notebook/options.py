@@ -7,6 +7,7 @@ from typing import Any
 
 from nbflow.model.errors import InputError, NotFound
 from nbflow.model.params import from_text
+from nbflow.model.schedule import asset_uri
 from nbflow.model.states import TriggerRule
 from nbflow.model.timetables import parse_duration
 
@@ -46,6 +47,10 @@ def text(value: Any) -> str:
 
 def prose(value: Any) -> str:
     return text(value) if value != "" else ""
+
+
+def assets(value: Any) -> tuple[str, ...]:
+    return tuple(map(asset_uri, names(value)))
 
 
 def names(value: Any) -> tuple[str, ...]:
@@ -106,7 +111,7 @@ TASK_OPTIONS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "max_active_tis_per_dag": ("max_active", whole(1)),
     "depends_on_past": ("depends_on_past", flag),
     "wait_for_downstream": ("wait_for_downstream", flag),
-    "outlets": ("outlets", names),
+    "outlets": ("outlets", assets),
     "queue": ("queue", text),
     "resources": ("resources", table),
     "executor_config": ("executor_config", table),

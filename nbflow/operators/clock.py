@@ -1,5 +1,6 @@
 """Sensors that wait for a moment."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from typing import Any
@@ -12,14 +13,29 @@ from nbflow.model.base import utcnow
 from nbflow.model.timetables import parse_moment
 
 
+class AlwaysDeferred:
+    """Marks the sensors whose names end in `Async`."""
+
+
 class MomentSensor(StatelessSensor):
     """Sleeps on the scheduler's clock, so it wakes on time and holds no process until then."""
 
     def __init__(
-        self, *, start_from_trigger: bool = False, end_from_trigger: bool = False, **kwargs: Any
+        self,
+        *,
+        start_from_trigger: bool = False,
+        end_from_trigger: bool = False,
+        trigger_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
     ) -> None:
-        # Those two only save processes in Airflow; here processes cost little.
+        # Those three only save processes in Airflow; here processes cost little.
         super().__init__(**kwargs)
+        self.deferrable = self.deferrable or isinstance(self, AlwaysDeferred)
+        if self.deferrable and not self.times_out_when_deferred():
+            self.timeout = math.inf
+
+    def times_out_when_deferred(self) -> bool:
+        return self.dialect_rules.deferred_clocks_time_out
 
     def moment(self, context: Context) -> datetime:
         raise NotImplementedError
@@ -83,6 +99,9 @@ class TimeDeltaSensor(MomentSensor):
         super().__init__(**kwargs)
         self.delta = delta
 
+    def times_out_when_deferred(self) -> bool:
+        return self.dialect_rules.deferred_deltas_time_out
+
     def moment(self, context: Context) -> datetime:
         base: datetime = context.get("data_interval_end") or context["dag_run"].run_after
         return base + self.delta
@@ -104,3 +123,12 @@ class WaitSensor(MomentSensor):
         return self._began + (
             wait if isinstance(wait, timedelta) else timedelta(minutes=float(wait))
         )
+
+
+class DateTimeSensorAsync(DateTimeSensor, AlwaysDeferred): ...
+
+
+class TimeSensorAsync(TimeSensor, AlwaysDeferred): ...
+
+
+class TimeDeltaSensorAsync(TimeDeltaSensor, AlwaysDeferred): ...

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from nbflow.authoring import bridge
+from nbflow.authoring import bridge, exceptions
 from nbflow.authoring.context import Context, call_with_context
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.authoring.operator import BaseOperator
@@ -82,7 +82,7 @@ class ExternalTaskSensor(StatelessSensor):
         found = {date: self._states_on(date, task_ids) for date in self._dates(context)}
         for date, states in found.items():
             if failed := states.intersection(self.failed_states):
-                raise self.give_up(AirflowException(self._report(date, failed)))
+                raise self.give_up(self._failure_kind(task_ids)(self._report(date, failed)))
         for date, states in found.items():
             if skipped := states.intersection(self.skipped_states):
                 raise AirflowSkipException(self._report(date, skipped))
@@ -91,6 +91,11 @@ class ExternalTaskSensor(StatelessSensor):
                 self.waiting_for = self._report(date, states)
                 return False
         return True
+
+    def _failure_kind(self, task_ids: tuple[str, ...] | None) -> type[AirflowException]:
+        if self.external_task_group_id:
+            return exceptions.ExternalTaskGroupFailedError
+        return exceptions.ExternalTaskFailedError if task_ids else exceptions.ExternalDagFailedError
 
     def _dates(self, context: Context) -> list[datetime]:
         date = context.get("logical_date") or context["dag_run"].run_after

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
 from typing import Any
@@ -35,6 +36,12 @@ def prompt_pause(waited: float, poke_interval: float) -> float:
     return min(poke_interval, max(FIRST_PAUSE, waited / 4))
 
 
+@dataclass
+class DagRunOrder:
+    run_id: str | None = None
+    payload: Any = None
+
+
 class TriggerDagRunOperator(BaseOperator):
     """Starts a run of another DAG, dated now by default, and may wait for it."""
 
@@ -63,6 +70,7 @@ class TriggerDagRunOperator(BaseOperator):
         skip_when_already_exists: bool = False,
         deferrable: bool = False,
         note: str | None = None,
+        python_callable: Callable[..., Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -80,8 +88,15 @@ class TriggerDagRunOperator(BaseOperator):
         self.skip_when_already_exists = skip_when_already_exists
         self.deferrable = deferrable
         self.note = note
+        self.python_callable = python_callable
 
     def execute(self, context: Context) -> None:
+        if self.python_callable:  # Airflow 1's way to fill in the run, or to call it off.
+            order = self.python_callable(context, DagRunOrder(self.trigger_run_id, self.conf))
+            if not order:
+                self.log.info("Nothing is triggered, as python_callable returned nothing")
+                return
+            self.trigger_run_id, self.conf = order.run_id, order.payload
         run, ti = self._start_run(), context["ti"]
         self.log.info("Triggered %s of %s. %s", run.run_id, run.dag_id, self.note or "")
         ti.xcom_push("trigger_run_id", run.run_id)

@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nbflow import airflow
+from nbflow.airflow.policies import apply_policies
 from nbflow.authoring import bridge, scope
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.dialects import dialect_of, imported_names
@@ -151,7 +152,7 @@ def _execute(loading: scope.Loading, source: str) -> list[DAG]:
             child.parent_dag = dag
             if child not in dags:
                 dags.append(child)
-    return dags
+    return apply_policies(project, dags)
 
 
 def _checked(spec: DagSpec, source: str) -> DagSpec:
