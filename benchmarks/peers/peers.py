@@ -174,9 +174,8 @@ def measure_nbflow(scratch: Scratch, workload: str, n: int) -> dict[str, float]:
         ready_s = time.perf_counter() - began
         return {"ready_s": ready_s, **measure_idle(working_in(scratch.home), n)}
     if workload != "latency":
-        trigger_nbflow(scratch, workload, n)  # Warms the servers.
         return trigger_nbflow(scratch, workload, n)
-    samples = [trigger_nbflow(scratch, "chain", 1) for _ in range(n + 1)][1:]
+    samples = [trigger_nbflow(scratch, "chain", 1) for _ in range(n)]
     return {key: median(sample[key] for sample in samples) for key in samples[0]}
 
 

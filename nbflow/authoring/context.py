@@ -14,7 +14,7 @@ from nbflow.authoring import macros, scope
 from nbflow.authoring.arguments import as_list
 from nbflow.authoring.assets import InletEvents, OutletEvents, triggering_events
 from nbflow.authoring.dag_run import DagRun
-from nbflow.authoring.dates import to_pendulum, to_utc
+from nbflow.authoring.dates import to_utc
 from nbflow.authoring.dialects import RULES
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.instances import TaskInstance
@@ -253,7 +253,7 @@ def build_context(
     rules, record = RULES[spec.dialect], task or TaskRecord(run.id, "")
     zone = "UTC" if rules.dates_in_utc else spec.schedule.timezone
     is_inferred = dag and run.run_type is RunType.MANUAL and run.logical_date
-    if is_inferred and (interval := dag.timetable.manual_interval(to_pendulum(run.logical_date))):
+    if is_inferred and (interval := dag.timetable.manual_interval(run.logical_date)):
         run = replace(run, interval_start=to_utc(interval.start), interval_end=to_utc(interval.end))
     described = None if dag else next((t for t in spec.tasks if t.task_id == record.task_id), None)
     return Context(TaskInstance.of(DagRun.of(run, rules, zone, dag or spec), record, described))

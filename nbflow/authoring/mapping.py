@@ -63,6 +63,7 @@ class MappedOperator(BaseOperator):
     strict = True
     calls_function = False  # The expanded arguments are an `@task` function's.
     expanded_over: Expansion
+    _built_ahead: BaseOperator | None = None
     unmapped_defaults: dict[str, Any]
 
     def __init__(
@@ -97,6 +98,12 @@ class MappedOperator(BaseOperator):
     def template_field_values(self) -> list[Any]:
         return [self.partial_kwargs, self.expanded_over.value]
 
+    def build_ahead(self) -> None:
+        """Before forking: the indexes of a `@task` function differ only in its arguments."""
+        given = self.partial_kwargs.values()
+        if self.calls_function and not any(isinstance(each, Resolvable) for each in given):
+            self._built_ahead = self._build(self.partial_kwargs)
+
     def unmap(self, context: Context) -> BaseOperator:
         arguments, varying = dict(self.partial_kwargs), self.expanded_over.arguments(context)
         if self.calls_function:
@@ -106,6 +113,9 @@ class MappedOperator(BaseOperator):
             fixed, arguments = arguments, arguments | varying
         if self.strict:
             refuse_repeated(fixed, varying)
+        if task := self._built_ahead:
+            self._built_ahead, vars(task)["op_kwargs"] = None, arguments["op_kwargs"]
+            return task
         # A constructor may look into its arguments, so it gets the real values.
         renderer, resolved = Renderer(context, self), set()
         for name, value in arguments.items():

@@ -82,7 +82,7 @@ class Timetable:
         """A manual run's interval, if only the user's own code can tell it."""
         if type(self).__module__ == __name__:
             return None
-        return self.infer_manual_data_interval(run_after=date)
+        return self.infer_manual_data_interval(run_after=to_pendulum(date))
 
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
         query = RunQuery((dag_id,), run_types=(RunType.SCHEDULED,), newest_first=True, limit=1)

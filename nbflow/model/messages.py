@@ -138,6 +138,7 @@ class Begin(Record, tag=True):
     steps: tuple[Step, ...] = ()
     entry: str | None = None
     serve: bool = False  # Become a fork server instead.
+    stand_by: bool = False  # Wait for another `Begin` instead.
 
 
 class Ready(Record, tag=True):

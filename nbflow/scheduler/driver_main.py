@@ -86,7 +86,7 @@ class BackgroundDriver:
             return
         self._servers.renew_if_stale()
         if self._has_python:
-            self._servers.python().warm()
+            self._servers.warm_for_python()
         if self._notebook_imports is not None:
             self._servers.warm_for_notebook(self._notebook_imports)
 

@@ -76,6 +76,7 @@ class Foreground:
                 self._servers.warm_for_notebook(file.dags[0].imports)
             future.set_result(file)
 
+        self._loader.to_run.update(paths if to_run else ())
         for path, future in zip(paths, futures, strict=True):
             self._loop.call_soon_threadsafe(self._loader.load, path, partial(loaded, future))
         return futures

@@ -20,9 +20,7 @@ from nbflow.worker.forkserver import ForkServer
 def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
     status = 1
     try:
-        # A fork server returns only in each of its children, which then begins in its turn.
-        while descriptors := _follow_orders(Channel(control), Channel(calls), fresh):
-            (control, calls), fresh = descriptors, False
+        _follow_orders(Channel(control), Channel(calls), fresh)
         status = 0
     except NbflowError as error:
         print(error, file=sys.stderr)
@@ -35,29 +33,34 @@ def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
         os._exit(status)
 
 
-def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> tuple[int, int] | None:
+def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> None:
     project = Project.find() if fresh else bridge.project()
     bridge.bind(project, RemoteServices(calls))
     orders = channel.receive()
+    if isinstance(orders, Begin) and orders.stand_by:
+        _call_steps(orders)
+        orders = channel.receive()
     if not isinstance(orders, Begin):
-        return None
+        return
     if orders.serve:
         with ForkServer(channel) as server:
             result = _call_steps(orders)
         _flush()
-        descriptors = server.serve(result)
-        calls.close()
-        return descriptors
+        if descriptors := server.serve(result):
+            # This is a child. Returning would free what the server holds, and so copy its pages.
+            calls.close()
+            begin(*descriptors, fresh=False)
+        return
     if fresh:
         _end_with_supervisor(calls)
-    result = _call_steps(orders)
+    if orders.steps:
+        result = _call_steps(orders)
+        _flush()
     entry = orders.entry and _resolve(orders.entry)
-    _flush()
     if orders.steps:
         channel.send(Ready(result=None if entry else result))
     if entry:
         entry(channel)
-    return None
 
 
 def _call_steps(orders: Begin) -> Any:
@@ -68,7 +71,7 @@ def _call_steps(orders: Begin) -> Any:
 
 def _resolve(name: str) -> Any:
     module, _, function = name.partition(":")
-    return getattr(import_module(module), function)
+    return getattr(sys.modules.get(module) or import_module(module), function)
 
 
 def _flush() -> None:

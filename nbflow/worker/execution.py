@@ -162,7 +162,7 @@ class Attempt:
 
     def _push(self, result: Any) -> None:
         task = self._task
-        if not isinstance(result, list | tuple | range | Mapping) and self._is_expanded_over:
+        if self._is_expanded_over and not isinstance(result, list | tuple | range | Mapping):
             raise raised.UnmappableXComTypePushed(
                 f"Another task is expanded over this one's result, so it must return a list or "
                 f"a dict, not {type(result).__name__}."

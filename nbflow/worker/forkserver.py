@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
+from importlib import import_module
 from typing import Any, Self
 
 from nbflow.model.messages import Exited, Ready, Spawned
@@ -46,12 +46,14 @@ class ForkServer:
         os.set_blocking(exit_writer, False)
         requests = socket.socket(fileno=self._channel.descriptor)
         requests.setblocking(True)  # Whatever default timeout the user's file has set.
-        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        # The wrapper in `signal` would cost each child 50 page faults, to find no name for ours.
+        set_handler = import_module("_signal").signal
+        handler = set_handler(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(exit_writer, warn_on_full_buffer=False)
         with suppress(ConnectionError):
             if descriptors := self._fork_on_request(requests, exits):
                 signal.set_wakeup_fd(-1)
-                signal.signal(signal.SIGCHLD, handler)
+                set_handler(signal.SIGCHLD, handler)
                 for descriptor in (requests.detach(), exits, exit_writer):
                     os.close(descriptor)
                 return self._become_child(*descriptors)
@@ -90,7 +92,7 @@ class ForkServer:
         return Spawned(request, pid)
 
     def _become_child(self, control: int, calls: int, output: int) -> tuple[int, int]:
-        os.setsid()
+        os.setpgid(0, 0)  # The server has left the terminal already, and a session costs more.
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
@@ -137,7 +139,8 @@ def _has_threads() -> bool:
 
 def _native_threads() -> int:
     count = 0
-    for name in Path("/proc/self/task").glob("*/comm"):
-        with suppress(OSError):
-            count += not name.read_text().startswith("jemalloc")  # It looks after itself on a fork.
-    return max(count - 1, 0)
+    with suppress(OSError):
+        for thread in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
+            with suppress(OSError), open(f"/proc/self/task/{thread}/comm") as name:
+                count += not name.read().startswith("jemalloc")  # It looks after itself on a fork.
+    return count

@@ -28,9 +28,13 @@ class Launcher(Protocol):
 
     def start(self, child: Child, orders: Begin) -> None: ...
 
+    def assign_spare(self, orders: Begin) -> Child | None: ...
+
 
 def launch(launcher: Launcher, orders: Begin) -> Child:
     """No callback of the child's is called before this returns."""
+    if spare := launcher.assign_spare(orders):
+        return spare
     child = Child(launcher.supervisor)
     try:
         child.connect()
@@ -74,6 +78,9 @@ class Fresh:
         self._waiters = [*filter(threading.Thread.is_alive, self._waiters), waiter]
         waiter.start()
 
+    def assign_spare(self, orders: Begin) -> None:
+        return None
+
     def join(self, seconds: float) -> None:
         for waiter in self._waiters:
             waiter.join(seconds)
@@ -99,21 +106,39 @@ class Forking:
         self._children: dict[int, Child] = {}
         self._unanswered: set[int] = set()
         self._ids = itertools.count()
+        self._spare: Child | None = None
         self._retired = False
 
     def warm(self) -> None:
-        if self.server or not self.forkable:
-            return
-        server = self.server = launch(self._parent, Begin((self._step,), serve=True))
-        server.is_server = True
+        if self.forkable and not self.server:
+            self.serve_from(launch(self._parent, Begin((self._step,), serve=True)))
+
+    def serve_from(self, server: Child) -> None:
+        self.server, server.is_server = server, True
         server.on_message, server.on_exit = self._hear, self._server_ended
         server.on_output = lambda text: self.on_output(text)
-        if patience := self._patience:
-            server.on_start = lambda: self._expect_ready(server, patience)
+        self._expect_ready(server)
+
+    def keep_spare(self, warm_up: Step) -> None:
+        """Forks the next child ahead of need."""
+        if self.forkable and (self._spare is None or self._spare.ended):
+            self._spare = launch(self, Begin((warm_up,), stand_by=True))
+            self._spare.is_busy = False
+
+    def assign_spare(self, orders: Begin) -> Child | None:
+        if self.forkable:
+            spare, self._spare = self._spare, None
+            if spare is None or spare.ended:
+                return None
+            spare.assign(orders)
+        elif spare := self._parent.assign_spare(self._with_step(orders)):
+            self._expect_ready(spare)
+        return spare
 
     def start(self, child: Child, orders: Begin) -> None:
         if not self.forkable:
-            self._parent.start(child, replace(orders, steps=(self._step, *orders.steps)))
+            self._expect_ready(child)
+            self._parent.start(child, self._with_step(orders))
             return
         self.warm()
         server, has_room = self.server, len(self._unanswered) < _MOST_UNANSWERED
@@ -135,6 +160,9 @@ class Forking:
     def retire(self) -> None:
         """The server ends once its children have."""
         self._retired = True
+        if spare := self._spare:
+            self._spare = None
+            spare.kill()
         self._waiting = [each for each in self._waiting if not each[0].ended]
         if self.server and not self._children and not self._waiting:
             server, self.server = self.server, None
@@ -142,13 +170,23 @@ class Forking:
             server.is_busy = server.ready is None
             server.kill()
 
-    def _expect_ready(self, server: Child, patience: float) -> None:
-        def give_up() -> None:
-            if not server.ready and not server.ended:
-                server.tail += f"\nLoading took over {patience:g} s (the setting `load_timeout`).\n"
-                server.kill()
+    def _with_step(self, orders: Begin) -> Begin:
+        return replace(orders, steps=(self._step, *orders.steps))
 
-        self.supervisor.loop.call_later(patience, give_up)
+    def _expect_ready(self, child: Child) -> None:
+        def give_up() -> None:
+            if not child.ready and not child.ended:
+                child.fault = f"took over {patience:g} s to load the file (see `load_timeout`)"
+                child.kill()
+
+        if patience := self._patience or 0:
+            loop, then = self.supervisor.loop, child.on_start
+
+            def started() -> None:
+                loop.call_later(patience, give_up)
+                then()
+
+            child.on_start = started
 
     def _hear(self, message: Message) -> None:
         match message:

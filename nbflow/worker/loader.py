@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nbflow.model.errors import LoadError, summary
 from nbflow.model.messages import Begin, Message, Ready, Step
 from nbflow.model.spec import LoadedFile
-from nbflow.worker.launchers import launch
+from nbflow.worker.launchers import Forking, launch
 from nbflow.worker.processes import Child
 from nbflow.worker.warm import WarmServers
 
@@ -26,6 +26,7 @@ class Loader:
         self._servers, self._supervisor = servers, servers.supervisor
         self._queue: deque[tuple[Path, Loaded]] = deque()
         self._notebooks: deque[tuple[Path, Loaded]] = deque()
+        self.to_run: set[Path] = set()  # Their processes are kept, so that a run needn't load them.
         self._quick: set[Child] = set()
         self._running: set[Child] = set()
 
@@ -62,8 +63,11 @@ class Loader:
 
     def _start(self, path: Path, done: Loaded) -> None:
         loop, patience = self._supervisor.loop, self._supervisor.project.settings.load_timeout
-        step = Step("nbflow.worker.python_dags:load", str(path))
-        child = launch(self._servers.python(peek(path)), Begin((step,)))
+        parent = self._servers.python(peek(path))
+        keep = path in self.to_run and parent.forkable
+        self.to_run.discard(path)
+        step = Step(f"nbflow.worker.python_dags:{'load_to_run' if keep else 'load'}", str(path))
+        child = launch(parent, Begin((step,), serve=keep))
         self._quick.add(child)
         self._running.add(child)
 
@@ -101,6 +105,9 @@ class Loader:
                 except msgspec.ValidationError as error:
                     problem = "A setting has the wrong type, or is a number that isn't finite"
                     loaded = self._failed(path, f"{problem}: {error}.")
+                if keep and message.forkable:
+                    server = self._servers.loaded[loaded.source] = Forking(parent, step)
+                    server.serve_from(child)
                 finish(loaded)
 
         def ended(code: int | None) -> None:

@@ -83,10 +83,10 @@ class LocalExecutor:
         return self._triggerers[version][0]
 
 
-def _dag_server(servers: WarmServers, dag: PinnedDag) -> Forking:
+def _dag_server(servers: WarmServers, dag: PinnedDag, parent: Forking | None = None) -> Forking:
     step = Step("nbflow.worker.python_dags:load_pinned", dag)
     patience = servers.supervisor.project.settings.load_timeout
-    return Forking(servers.python(dag.source), step, patience)
+    return Forking(parent or servers.python(dag.source), step, patience)
 
 
 class _RunProcesses:
@@ -97,12 +97,15 @@ class _RunProcesses:
         self._servers, self._dag, self._report = servers, dag, report
         self._loop = servers.supervisor.loop
         self._server: Forking | None = None
+        self._loaded = servers.loaded.pop(dag.source, None)
         self._spares: list[Child] = []
         self._hosts: dict[tuple[str, int], Host] = {}
         self._closing: dict[int, Host] = {}
         self._linger: TimerHandle | None = None
         supervisor = servers.supervisor
         self._log = Log(supervisor.project.run_log_path(run), supervisor.services.masker)
+        if self._loaded and self._loaded.server:
+            self._log.write(self._loaded.server.tail)
 
     def start(self, attempt: Attempt, task: TaskSpec | None) -> None:
         job = attempt.job
@@ -136,16 +139,19 @@ class _RunProcesses:
     def _retire_server(self) -> None:
         while self._spares:
             self._spares.pop().kill()
-        if self._server:
-            self._server.retire()
-        self._server = None
+        for server in filter(None, (self._server, self._loaded)):
+            server.retire()
+        self._server = self._loaded = None
         self._log.close()
 
     def _launcher(self) -> Forking:
         if self._dag.spec.kind == "notebook":
             return self._servers.python()
         if self._server is None:
-            self._server = _dag_server(self._servers, self._dag)
+            self._server = _dag_server(self._servers, self._dag, self._loaded)
+            first, *others = self._dag.spec.tasks or (None,)
+            if not (others or (first and first.width)):
+                self._server.forkable = False  # For one child, a server would only be in the way.
             self._server.on_output = self._log.write
         return self._server
 
@@ -195,13 +201,7 @@ class _RunProcesses:
     def _fork_ahead(self) -> None:
         server = self._server
         # A file that can't be forked is imported for each task, and so not ahead of need.
-        if (
-            server
-            and server.server
-            and server.server.ready
-            and server.forkable
-            and len(self._dag.spec.tasks) > 1
-        ):
+        if server and server.server and server.server.ready and server.forkable:
             while len(self._spares) < 2:
                 self._spares.append(launch(server, _TASK))
                 self._spares[-1].is_busy = False

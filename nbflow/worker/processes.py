@@ -126,6 +126,13 @@ class Child:
         for message in (orders, *held):
             self.send(message)
 
+    def assign(self, orders: Begin) -> None:
+        """For one that has stood by."""
+        self.is_busy, self._has_steps = True, bool(orders.steps)
+        self.send(orders)
+        if self.pid is not None:
+            self.supervisor.loop.call_soon(self.started, self.pid)
+
     def started(self, pid: int) -> None:
         self.pid = pid
         if self._doomed:

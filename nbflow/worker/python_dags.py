@@ -2,9 +2,11 @@
 
 import io
 import linecache
+import os
 import sys
 import tokenize
 import zlib
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +20,7 @@ from nbflow.airflow.policies import apply_policies
 from nbflow.authoring import bridge, scope
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.dialects import dialect_of, imported_names
+from nbflow.authoring.mapping import MappedOperator
 from nbflow.authoring.specs import dag_spec
 from nbflow.authoring.templates import precompile
 from nbflow.model.errors import InputError, LoadError, NbflowError
@@ -27,30 +30,37 @@ from nbflow.worker.failures import describe_failure, line_in
 from nbflow.worker.reads import recording_reads
 
 _pinned: tuple[DagSpec, DAG | BaseException] | None = None
+_loaded: dict[tuple[str, str], list[DAG]] = {}  # By path and source.
 
 
 def load(path: str) -> LoadedFile:
+    with recording_reads(path) as read_files:
+        loaded = load_to_run(path)
+    return replace(loaded, read_files=tuple(read_files))
+
+
+def load_to_run(path: str) -> LoadedFile:
+    """Without the noting of what the file reads, which can't be switched off for its tasks."""
     file, source = bridge.project().relative(Path(path)), ""
     specs: dict[str, DagSpec] = {}
     errors: list[LoadError] = []
     loading = scope.Loading(path, None)
-    with recording_reads(path) as read_files:
+    try:
+        source = _read(path)
+        airflow.check_imports(source)
+        dags = _loaded[os.path.realpath(path), source] = _execute(loading, source)
+    except BaseException as error:
+        dags, errors = [], [_load_error(error, path, file)]
+    for dag in dags:
         try:
-            source = _read(path)
-            airflow.check_imports(source)
-            dags = _execute(loading, source)
-        except BaseException as error:
-            dags, errors = [], [_load_error(error, path, file)]
-        for dag in dags:
-            try:
-                if dag.dag_id in specs:
-                    raise InputError(f"The DAG id {dag.dag_id!r} is used twice. Rename one.")
-                specs[dag.dag_id] = _checked(dag_spec(dag, file), source)
-            except Exception as error:
-                specs.pop(dag.dag_id, None)
-                errors.append(_load_error(error, path, file, dag.defined_at))
-    found = tuple(specs.values()), tuple(errors)
-    return LoadedFile(file, source, *found, tuple(read_files), tuple(sorted(loading.variables)))
+            if dag.dag_id in specs:
+                raise InputError(f"The DAG id {dag.dag_id!r} is used twice. Rename one.")
+            specs[dag.dag_id] = _checked(dag_spec(dag, file), source)
+        except Exception as error:
+            specs.pop(dag.dag_id, None)
+            errors.append(_load_error(error, path, file, dag.defined_at))
+    variables = tuple(sorted(loading.variables))
+    return LoadedFile(file, source, tuple(specs.values()), tuple(errors), read_variables=variables)
 
 
 def rehearse_loading() -> None:
@@ -88,13 +98,23 @@ def load_pinned(pinned: Any) -> None:
     spec: DagSpec = pinned.spec
     loading = scope.Loading(str(bridge.project().root / spec.source_file), spec.dialect, spec)
     try:
-        dags = {dag.dag_id: dag for dag in _execute(loading, pinned.source)}
+        known = _loaded.get((os.path.realpath(loading.path), pinned.source))
+        dags = {dag.dag_id: dag for dag in known or _execute(loading, pinned.source)}
         if spec.dag_id not in dags:
             raise NbflowError(f"{spec.source_file} no longer defines the DAG {spec.dag_id!r}.")
-        precompile(dags[spec.dag_id])
+        _prepare(dags[spec.dag_id])
         _pinned = spec, dags[spec.dag_id]
     except BaseException as error:
         _pinned = spec, error
+
+
+def _prepare(dag: DAG) -> None:
+    """Does once what each task's process would otherwise do."""
+    precompile(dag)
+    for task in dag.tasks:
+        if isinstance(task, MappedOperator):
+            with suppress(Exception):  # Each index will meet the same error, and report it.
+                task.build_ahead()
 
 
 def pin_spec(spec: Any) -> None:

@@ -6,24 +6,25 @@ import sys
 from typing import Any
 
 _inherited: list[Any] = []  # An outer fork server's, which `gc.freeze` hides.
+_seeded = False  # By the user's code, here or in an outer fork server.
 
 
 class Randomness:
     """Create it before a fork server runs the user's code, and `settle` it afterwards."""
 
     def __init__(self) -> None:
-        self._seeded = False
         self._state: Any = None
         self._seed = random.seed
         random.seed = self._note_seed
 
     def _note_seed(self, a: Any = None, version: int = 2) -> None:
-        self._seeded = a is not None
+        global _seeded
+        _seeded = a is not None
         self._seed(a, version)
 
     def settle(self) -> None:
         random.seed = self._seed
-        self._state = random.getstate() if self._seeded else None
+        self._state = random.getstate() if _seeded else None
         if numpy_random := sys.modules.get("numpy.random"):
             made = [
                 each

@@ -43,11 +43,7 @@ def rehearse() -> None:
 def _props() -> tuple[DagSpec, DAG, bytes]:
     with scope.loading_file(scope.Loading("", Dialect.NBFLOW)), DAG("rehearsal") as dag:
         first = PythonOperator(task_id="first", python_callable=list)
-        PythonOperator(
-            task_id="second",
-            python_callable=lambda value: [value],
-            op_args=[first.output],
-        )
+        PythonOperator(task_id="second", python_callable=lambda n: n, op_args=(first.output,))
     now = utcnow()
     # A run numbered 0 is in no database, so nothing is asked of the supervisor.
     run = RunRecord(0, dag.dag_id, "r", "", RunType.MANUAL, RunState.RUNNING, now, now, now)

@@ -57,6 +57,11 @@ def preload(_: object) -> None:
         rehearse()
 
 
+def warm_up(_: object) -> None:
+    python_dags.rehearse_loading()
+    rehearse()
+
+
 def main(channel: Channel) -> None:
     if not channel.has_message():
         rehearse()

@@ -12,6 +12,7 @@ from nbflow.worker.preloading import imported_by, preloadable
 from nbflow.worker.processes import Child, Supervisor
 
 HOST = Begin(entry="nbflow.worker.notebook_host:main")
+_WARM_UP = Step("nbflow.worker.task_process:warm_up", None)
 _KEPT_SERVERS = 6
 
 
@@ -23,6 +24,7 @@ class WarmServers:
         self._servers: dict[tuple[str, ...], Forking] = {}  # The latest used comes last.
         self._spare_host: Child | None = None
         self._packages = _packages_stamp()
+        self.loaded: dict[str, Forking] = {}  # By source: those that loaded a file, for its run.
 
     def python(self, source: str = "") -> Forking:
         lean = self._server(self.fresh, "nbflow.worker.task_process:preload")
@@ -36,6 +38,9 @@ class WarmServers:
     def kernels(self, imports: tuple[str, ...]) -> Forking:
         function = "nbflow.worker.kernel_server:preload"
         return self._server(self._fresh_for_kernels, function, preloadable(imports))
+
+    def warm_for_python(self) -> None:
+        self.python().keep_spare(_WARM_UP)
 
     def warm_for_notebook(self, imports: tuple[str, ...]) -> None:
         self.kernels(imports).warm()
@@ -56,8 +61,9 @@ class WarmServers:
         if self._spare_host:
             self._spare_host.kill()
             self._spare_host = None
-        while self._servers:
-            self._servers.popitem()[1].retire()
+        for servers in (self.loaded, self._servers):
+            while servers:
+                servers.popitem()[1].retire()
 
     def shut_down(self) -> None:
         """Ends every child and waits for it. The loop must have stopped."""

@@ -66,10 +66,45 @@ def test_a_seed_at_the_top_of_the_file_holds(project, start_method):
         random.seed(1)
         np.random.seed(1)
         with DAG("d"):
-            task(lambda: [random.random(), float(np.random.rand())], task_id="a")()
+            for name in "ab":
+                task(lambda: [random.random(), float(np.random.rand())], task_id=name)()
     """,
     )
-    assert returned(tasks) == {"a": [0.13436424411240122, 0.417022004702574]}
+    assert returned(tasks) == {name: [0.13436424411240122, 0.417022004702574] for name in "ab"}
+
+
+@pytest.mark.parametrize("names", ["a", "abc"])
+def test_a_run_by_hand_imports_its_file_once(project, monkeypatch, names):
+    monkeypatch.setenv("NBFLOW_START_METHOD", "fork")
+    tasks = run(
+        project,
+        f"""
+        with open("imports", "a") as file:
+            file.write("once")
+        with DAG("d"):
+            for name in {names!r}:
+                task(os.getpid, task_id=name)()
+    """,
+    )
+    assert len(set(returned(tasks).values())) == len(names)
+    assert (project.root / "imports").read_text() == "once"
+
+
+def test_a_file_that_hangs_only_when_its_task_loads_it_fails_that_task(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_START_METHOD", "fresh")
+    monkeypatch.setenv("NBFLOW_LOAD_TIMEOUT", "5")
+    tasks = run(
+        project,
+        """
+        if os.path.exists("loaded"):
+            time.sleep(999)
+        open("loaded", "w").close()
+        with DAG("d"):
+            task(lambda: 1, task_id="a")()
+    """,
+    )
+    assert tasks["a"].state == "failed"
+    assert "took over 5 s to load the file" in log_of(project, "a")
 
 
 def test_a_thread_or_a_connection_from_the_top_of_the_file_works(project):

@@ -56,7 +56,8 @@ def test_a_refused_fork_fails_only_its_task(project):
         refusals, fork = [errno.EAGAIN], os.fork
 
         def scarce():
-            if refusals and sys._getframe(1).f_code.co_name == "_fork":
+            serves_a_run = sys.modules["nbflow.worker.python_dags"]._pinned
+            if refusals and serves_a_run and sys._getframe(1).f_code.co_name == "_fork":
                 raise OSError(refusals.pop(), "")
             return fork()
 
