@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from nbflow.authoring.context import Context
@@ -16,7 +17,6 @@ from nbflow.operators.shell import (
     SubprocessResult,
     describe_exit,
     exit_codes,
-    scratch_folder,
 )
 
 
@@ -54,11 +54,11 @@ class ShellOperator(BaseOperator):
         if not isinstance(self.bash_command, str):
             raise AirflowException(f"A Bash command must be text, not {self.bash_command!r}.")
         self.log.info("Running %s", self.bash_command)
-        with scratch_folder() as folder:
-            # In a file, since other users can read a process's arguments.
-            script = Path(folder, "command.sh")
-            script.write_bytes(os.fsencode(self.bash_command))
-            command = [shutil.which("bash") or "bash", str(script)]
+        # In a file, since other users can read a process's arguments.
+        with NamedTemporaryFile(prefix="nbflow-", suffix=".sh") as script:
+            script.write(os.fsencode(self.bash_command))
+            script.flush()
+            command = [shutil.which("bash") or "bash", script.name]
             environment = self.get_env(context)
             return self.subprocess_hook.run_command(
                 command, environment, self.output_encoding, self.cwd

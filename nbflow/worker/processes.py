@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 1.0
 TAIL_CHARACTERS = 8000
 _OWN_DESCRIPTORS = 40  # Kept back for the database, wake-ups and imports.
+_CHUNK = 1 << 16
+_CHATTY_READS, _CHATTY_SECONDS = 50, 0.002
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
@@ -92,6 +94,7 @@ class Child:
         self.far_ends: list[int] = []
         self._decoder = _Decoder("replace")
         self._held: list[Message] | None = []
+        self._reads = 0
         self._doomed = self._has_steps = False
         supervisor.children.add(self)
 
@@ -101,7 +104,7 @@ class Child:
         self._output, far_output = os.pipe()
         self.far_ends.append(far_output)
         os.set_blocking(self._output, False)
-        self.supervisor.loop.add_reader(self._output, self.read_output)
+        self._watch_output()
         self.supervisor.require_room(far_output)
 
     def could_not_start(self, error: OSError) -> None:
@@ -190,12 +193,15 @@ class Child:
         if self._output is None:
             return False
         try:
-            chunk = os.read(self._output, 1 << 16)
+            chunk = os.read(self._output, _CHUNK)
         except BlockingIOError:
             return False
         if chunk:
             text = self._decoder.decode(chunk)
             self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
+            self._reads += 1
+            if self._reads > _CHATTY_READS and len(chunk) < _CHUNK // 4:
+                self._let_output_gather(self._output)
             self.on_output(text)
         else:
             self.supervisor.loop.remove_reader(self._output)
@@ -206,6 +212,15 @@ class Child:
         for _ in range(32):
             if not self.read_output():
                 return
+
+    def _watch_output(self) -> None:
+        if self._output is not None:
+            self.supervisor.loop.add_reader(self._output, self.read_output)
+
+    def _let_output_gather(self, descriptor: int) -> None:
+        """Waking for each line would take a whole core, and slow the one that prints."""
+        if self.supervisor.loop.remove_reader(descriptor):
+            self.supervisor.loop.call_later(_CHATTY_SECONDS, self._watch_output)
 
     def _receive(self, message: Message) -> None:
         if isinstance(message, Ready):

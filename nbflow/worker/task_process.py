@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from nbflow import airflow
-from nbflow.authoring import bridge
+from nbflow.authoring import bridge, macros
 from nbflow.authoring.dag import DAG
 from nbflow.model.messages import Idle, Job, JobKind, Outcome
 from nbflow.model.spec import DagSpec
@@ -27,13 +27,16 @@ from nbflow.worker.rehearsal import rehearse
 
 _NEEDED = (
     "graphlib",
+    "jinja2.ext",
     "pendulum",
     "nbflow.airflow.aliases",
+    "nbflow.airflow.configuration",
     "nbflow.authoring.decorators",
     "nbflow.authoring.hooks",
     "nbflow.authoring.jinja",
     "nbflow.operators.bash",
     "nbflow.operators.empty",
+    "nbflow.store.pickling",
 )
 _REHEARSALS = 10  # Python rewrites a function's code over its first eight calls.
 _FILE = io.IOBase.__mro__[1]  # The base of every file, without the cost of an abstract class.
@@ -53,6 +56,7 @@ def preload(_: object) -> None:
     # Its handler for the exit only flushes, which `_wind_up` does far more cheaply.
     atexit.unregister(logging.shutdown)
     python_dags.rehearse_loading()
+    macros.ds_add("2000-01-01", 1)  # The first reading of a date takes 3 ms.
     for _round in range(_REHEARSALS):
         rehearse()
 
