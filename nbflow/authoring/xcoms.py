@@ -89,6 +89,8 @@ class XComs:
 
     def find(self, query: XComQuery) -> list[XComRecord]:
         task = self._task
+        if given := [each for each in self.given if _is_all_that_matches(each, query)]:
+            return given
         found = by_hand.keeper_of(query.runs[0]).pull_xcoms(query)
         if self.held and query.task_ids in (None, (task.task_id,)) and query.key in self.held:
             found = [each for each in found if (each.task_id, each.map_index) != task.key]
@@ -96,9 +98,6 @@ class XComs:
         return found
 
     def values(self, task_id: str, key: str, map_index: int | None) -> list[Any]:
-        for each in self.given:
-            if (each.task_id, each.key, each.map_index) == (task_id, key, map_index):
-                return [self.load(each)]
         indexes = None if map_index is None else (map_index,)
         return list(map(self.load, self.find(XComQuery((self._run.id,), (task_id,), indexes, key))))
 
@@ -141,6 +140,12 @@ class XComs:
     def _identity(self, key: str, task_id: str, map_index: int) -> dict[str, Any]:
         run = {"dag_id": self._run.dag_id, "run_id": self._run.run_id}
         return {"key": key, "task_id": task_id, "map_index": map_index, **run}
+
+
+def _is_all_that_matches(record: XComRecord, query: XComQuery) -> bool:
+    """`record` is an unmapped task's, so that task has no other under its key."""
+    whole = XComQuery((record.run,), (record.task_id,), query.map_indexes, record.key)
+    return query == whole and query.map_indexes in (None, (UNMAPPED,))
 
 
 class _BeyondAirflow(Exception):

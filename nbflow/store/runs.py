@@ -1,6 +1,7 @@
 """Creating and finding runs, and the guard on changing one."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -68,10 +69,14 @@ def get(db: sa.Connection, run: int) -> RunRecord | None:
 
 
 def find(db: sa.Connection, query: RunQuery) -> list[RunRecord]:
+    return records(RunRecord, db.execute(_select(query)))
+
+
+@lru_cache(maxsize=64)  # Each task of a run may ask for the run before it.
+def _select(query: RunQuery) -> sa.Select[Any]:
     order = (runs.c.dated, runs.c.id)
     select = runs.select().where(*conditions(query)).limit(query.limit).offset(query.offset)
-    select = select.order_by(*(each.desc() if query.newest_first else each for each in order))
-    return records(RunRecord, db.execute(select))
+    return select.order_by(*(each.desc() if query.newest_first else each for each in order))
 
 
 def conditions(query: RunQuery) -> list[sa.ColumnElement[bool]]:
