@@ -27,8 +27,8 @@ def settle_dead(database: Database, silence: processes.Silence | None = None) ->
         # Owners first: a driver registers before it owns a run, and is forgotten once it owns none.
         owners = set(db.scalars(sa.select(owner).where(owner > "").distinct()))
         known = processes.find(db)
+    # These runs came with a backup, and their driver may still be at work on the original.
     for unknown in owners - {process.id for process in known}:
-        kill_owned(unknown)
         settle(database, unknown, "driver")
     for process in known:
         if process.role != "scheduler" and _is_lost(database, process, silence):
@@ -84,8 +84,11 @@ def _is_lost(database: Database, process: ProcessRecord, silence: processes.Sile
 
 
 def _settle(db: sa.Connection, run: RunRecord, role: str, is_remote: bool, now: datetime) -> None:
-    if run.state not in ACTIVE_RUN_STATES:
-        runs.change(db, run, owner=None)
+    if run.state not in ACTIVE_RUN_STATES:  # It was kept only for its callbacks and alerts.
+        cut_short = "Its driver was killed, so an alert may not have been sent"
+        has_alerts = versions.spec(db, run.version).alerts
+        reason = f"{run.reason}\n{cut_short}".strip() if has_alerts else run.reason
+        runs.change(db, run, owner=None, reason=reason)
     elif role == "run":
         # It ran in its caller's environment, which no other process has.
         run_edits.end(
