@@ -7,7 +7,7 @@ demo: install-core
 	$(BIN)/nbflow run notebooks/sales.ipynb -p region EU
 
 lab: install-core
-	$(BIN)/nbflow lab
+	$(BIN)/nbflow lab $(FLAGS)
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile

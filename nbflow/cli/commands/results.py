@@ -5,6 +5,7 @@ import click
 from nbflow.cli import options
 from nbflow.cli.options import client, examples
 from nbflow.cli.output import note, print_json, print_rows, write_file
+from nbflow.model.errors import InputError
 
 
 @click.command(epilog=examples("nbflow logs sales.ipynb", "nbflow logs etl load --try 1"))
@@ -93,8 +94,6 @@ def report(
     output: str | None,
 ) -> None:
     """Write a run's executed notebook as HTML."""
-    from nbflow.model.errors import InputError
-
     if output and not output.lower().endswith((".html", ".htm")):
         raise InputError(f"The name {output} must end in .html.")
     dag_id = client().dags.resolve(target, dag_id)
