@@ -9,7 +9,7 @@ from pathlib import Path
 from nbflow.client import sources
 from nbflow.client.graphs import graph_of, most_pressing
 from nbflow.client.reading import NO_SCHEDULER, Reading, editing, reading
-from nbflow.client.runs import refuse_if_running, remove_folders
+from nbflow.client.runs import refuse_if_running
 from nbflow.client.views import (
     AssetView,
     Code,
@@ -28,6 +28,7 @@ from nbflow.model.services import RunQuery
 from nbflow.model.spec import DagSpec, PinnedDag, TaskSpec
 from nbflow.model.states import RunState, TaskState
 from nbflow.model.timetables import describe, owed_runs, upcoming_runs
+from nbflow.scheduler.upkeep import trash
 from nbflow.store import dag_files, dags, history, run_edits, runs, signals, tables, versions
 from nbflow.store.database import Database
 
@@ -241,7 +242,7 @@ class Dags:
             refuse_if_running(runs.find(look.db, RunQuery((dag_id,), states=(RunState.RUNNING,))))
             deleted = run_edits.delete(look.db, tables.runs.c.dag_id == dag_id)
             dags.delete(look.db, dag_id)
-        remove_folders(self._database, deleted)
+        trash.remove_runs(self._project, deleted)
         return len(deleted)
 
     def assets(self) -> builtins.list[AssetView]:

@@ -1,7 +1,6 @@
 """Runs: listing them, queueing them for the scheduler, and ending or removing them."""
 
 import builtins
-import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
@@ -33,9 +32,10 @@ from nbflow.model.services import RunQuery, XComQuery
 from nbflow.model.spec import PinnedDag
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.model.timetables import parse_moment
+from nbflow.scheduler.upkeep import trash
 from nbflow.store import history, run_edits, runs, signals, tables, versions, xcoms
 from nbflow.store.database import Database
-from nbflow.store.storage import discard, latest
+from nbflow.store.storage import latest
 
 _EDITED = (signals.RUNS, signals.PROGRESS)
 
@@ -265,7 +265,7 @@ class Runs:
             run = look.run(dag_id, run_id)
             refuse_if_running([run])
             deleted = run_edits.delete(look.db, tables.runs.c.id == run.id)
-        remove_folders(self._database, deleted)
+        trash.remove_runs(self._database.project, deleted)
 
     def _current(self, target: sources.Target, dag_id: str | None) -> PinnedDag:
         if sources.file_named(target):
@@ -284,12 +284,6 @@ def refuse_if_running(found: Sequence[RunRecord]) -> None:
                 f"The run {run.run_id} is running. Stop it first: "
                 f"nbflow dags cancel {run.dag_id} {run.run_id}"
             )
-
-
-def remove_folders(database: Database, deleted: Collection[int]) -> None:
-    for run in deleted:
-        shutil.rmtree(database.project.run_folder(run), ignore_errors=True)
-        discard(database.project, database.project.run_folder(run))
 
 
 def _own_notebook(look: Reading, run: RunRecord) -> str | None:

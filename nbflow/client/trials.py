@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbflow.client.reading import Reading, editing, moment_of
-from nbflow.client.runs import remove_folders
 from nbflow.client.views import Trial
 from nbflow.model.base import utcnow
 from nbflow.model.errors import InputError, NotFound
@@ -20,6 +19,7 @@ from nbflow.model.spec import PinnedDag
 from nbflow.model.states import RunState, RunType, TaskState
 from nbflow.model.timetables import manual_dates, run_id_for
 from nbflow.scheduler.foreground import Foreground
+from nbflow.scheduler.upkeep import trash
 from nbflow.store import run_edits, runs, secrets, tables, tasks, values, versions, xcoms
 from nbflow.store.database import Database
 
@@ -101,7 +101,7 @@ def _scratch_run(
     finally:
         with database.write() as db:
             deleted = run_edits.delete(db, tables.runs.c.id == scratch.id)
-        remove_folders(database, deleted)
+        trash.remove_runs(database.project, deleted)
 
 
 def _recorded(look: Reading, dag_id: str, which: str | None) -> RunRecord | None:

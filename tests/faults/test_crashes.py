@@ -14,6 +14,7 @@ import pytest
 
 from nbflow.client import Client
 from nbflow.scheduler import daemon
+from nbflow.scheduler.upkeep import backups
 from nbflow.store import snapshots, tables
 from nbflow.store.database import LOCK_WAIT_SECONDS
 from nbflow.system.project import Project
@@ -217,6 +218,18 @@ def test_a_copy_of_a_running_project_has_a_scheduler_of_its_own(on_sqlite, live,
     assert daemon.stop(copy.project) and live.scheduler_pids() == [scheduler.pid]
     copy.kill_everything()
     copy.database.close()
+
+
+def test_trying_a_backup_in_another_folder_leaves_the_original_running(on_sqlite, live, tmp_path):
+    write_chain(live)
+    _, run, _ = hold_at_b(live)
+    with Client(Project(tmp_path / "trial")) as trial:
+        backups.restore(trial.database, backups.back_up(live.database))
+        assert trial.runs.find("a").state == "queued"
+    live.release("b")
+
+    assert live.ended(run).state == "success"
+    assert live.steps() == ["a", "b", "c"]
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="sets another process's limits")

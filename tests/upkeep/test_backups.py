@@ -69,9 +69,10 @@ def test_bad_backups_and_busy_projects_change_nothing(database, tmp_path):
             backups.restore(database, bad)
     with pytest.raises(Conflict, match="exists already"):
         backups.back_up(database, backup)
-    Leadership(database).beat()
+    (scheduler := Leadership(database)).beat()
     with pytest.raises(Conflict, match="nbflow stop"):
         backups.restore(database, backup)
+    scheduler.close()
     assert len(runs_of(database)) == 1
 
 

@@ -6,14 +6,17 @@ from shutil import which
 
 import pytest
 
+from nbflow.client import Client
 from nbflow.model.timetables import parse_moment
 from nbflow.scheduler.upkeep import checkpoints, cleaning, trash
 from nbflow.scheduler.upkeep.usage import disk_use, run_folders
 from nbflow.store import tables
 from nbflow.store.database import Database
 from nbflow.system.files import replacing
+from nbflow.system.project import Project
 from tests.support.commands import COMMAND, nbflow
 from tests.support.history import add_run, define, runs_of, spec_of
+from tests.support.notebooks import write_notebook
 
 FILES = {"checkpoints/a": 1_000, "logs/a.log": 10, "values/v": 100, "output.ipynb": 1}
 
@@ -53,6 +56,21 @@ def test_the_budget_bounds_older_checkpoints(project, monkeypatch, megabytes, ke
         add_run(database, day(number), files=FILES)
     checkpoints.prune(database, day(5))
     assert with_checkpoints(project) == kept
+
+
+def test_a_notebook_that_runs_again_and_again_stays_within_the_budget(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_CHECKPOINT_BUDGET_MB", "6")
+    path = write_notebook(
+        project.root / "a.ipynb",
+        "import numpy",
+        "[task:a] data = numpy.random.rand(500_000); n = 1",
+    )
+    with Client(Project(project.root)) as client:
+        first, *_ = [client.run(path) for _ in range(3)]
+        use = disk_use(client.database)
+        assert 8e6 < use.values + use.checkpoints < 9e6
+        shown = {each.key: each.value for each in client.tasks.xcoms("a", first.run_id)}
+    assert shown["n"] == 1 and shown["data"].startswith("array(")
 
 
 def test_only_a_retention_setting_expires_runs(database, project):

@@ -3,6 +3,7 @@
 A backup is a tar file of `nbflow.db`, which is SQLite whatever the project uses, and `runs/`.
 """
 
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -37,9 +38,10 @@ def back_up(database: Database, path: Path | None = None, *, with_files: bool = 
             snapshots.write(db, scratch / _DATABASE)
         with replacing(path, 0o600) as file, tarfile.open(fileobj=file, mode="w") as archive:
             archive.add(scratch / _DATABASE, _DATABASE)
-            for stored in (project.state / _RUNS).rglob("*") if with_files else ():
-                with suppress(FileNotFoundError):  # Pruned just now.
-                    archive.add(stored, stored.relative_to(project.state), recursive=False)
+            for folder, _, names in os.walk(project.state / _RUNS) if with_files else ():
+                for stored in (Path(folder, name) for name in names):
+                    with suppress(FileNotFoundError):  # Pruned just now.
+                        archive.add(stored, stored.relative_to(project.state))
     return path
 
 

@@ -16,6 +16,7 @@ from nbflow.model.states import RunState
 from nbflow.scheduler.upkeep import trash
 from nbflow.scheduler.upkeep.cleaning import is_superseded
 from nbflow.scheduler.upkeep.usage import size_of
+from nbflow.store import values, versions
 from nbflow.store.database import Database
 from nbflow.store.history import ended_as
 from nbflow.store.tables import runs
@@ -64,11 +65,13 @@ def prune(database: Database, now: datetime) -> int:
         candidates = {*ledger.holders, *db.scalars(ended)}
         holders = sorted(run for run in candidates if _folder(project, run).exists())
         spare = [row for batch in _batches(holders) for row in db.execute(_spare(batch))]
-    held = (Held(run, dag, size_of(_folder(project, run))) for run, dag in sorted(spare)[::-1])
+        kinds = {each: versions.spec(db, each).kind for each in {row.version for row in spare}}
+    paths = {row.id: _prunable(project, row.id, kinds[row.version]) for row in spare}
+    held = (Held(run, dag, sum(map(size_of, paths[run]))) for run, dag, _ in sorted(spare)[::-1])
     for batch in _batches(surplus(held, project.settings.checkpoint_budget_mb * MEGABYTE)):
         with database.write() as db:  # So that none is cleared or resumed just now.
-            for run, _ in db.execute(_spare(batch)).all():
-                trash.discard(project, _folder(project, run))
+            for run in db.scalars(_spare(batch)).all():
+                trash.discard(project, *paths[run])
     freed = trash.empty(project)
     left = tuple(run for run in holders if _folder(project, run).exists())
     if candidates or ledger.looked_at is None:
@@ -81,8 +84,17 @@ def forget_ledger(project: Project) -> None:
     _ledger_path(project).unlink(missing_ok=True)
 
 
-def _spare(ids: list[int]) -> sa.Select[int, str]:
-    select = sa.select(runs.c.id, runs.c.dag_id).where(runs.c.id.in_(ids))
+def _prunable(project: Project, run: int, kind: str) -> list[Path]:
+    """A notebook's large variables are stored once, for its XComs too, so they go as well.
+
+    In a Python DAG they stay, since a task that is cleared reads them again.
+    """
+    stored = values.folder_of(project, run).glob("*") if kind == "notebook" else ()
+    return [*(path for path in stored if not path.suffix), _folder(project, run)]
+
+
+def _spare(ids: list[int]) -> sa.Select[int, str, str]:
+    select = sa.select(runs.c.id, runs.c.dag_id, runs.c.version).where(runs.c.id.in_(ids))
     return select.where(_SUCCEEDED, is_superseded())
 
 

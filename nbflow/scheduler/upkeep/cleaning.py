@@ -50,9 +50,7 @@ def delete_old_runs(database: Database, before: datetime, dag_ids: Collection[st
             return Cleaned(count, freed)
         with database.write(signals.PROGRESS) as db:
             deleted = run_edits.delete(db, runs.c.id.in_(batch), *old)
-        for run in deleted:
-            trash.discard(project, project.run_folder(run))
-        count, freed = count + len(deleted), freed + trash.empty(project)
+        count, freed = count + len(deleted), freed + trash.remove_runs(project, deleted)
         time.sleep(_BREATH_SECONDS)  # SQLite's lock has no queue.
 
 

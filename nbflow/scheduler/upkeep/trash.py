@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +15,17 @@ from nbflow.system.project import Project
 RESERVE_BYTES = 4 * MEGABYTE
 
 
-def discard(project: Project, folder: Path) -> None:
-    with suppress(FileNotFoundError):
-        folder.rename(project.state / f"trash-{os.urandom(8).hex()}")
-    storage.discard(project, folder)
+def discard(project: Project, *paths: Path) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            path.rename(project.state / f"trash-{os.urandom(8).hex()}")
+        storage.discard(project, path)
+
+
+def remove_runs(project: Project, deleted: Iterable[int]) -> int:
+    """Returns the bytes freed."""
+    discard(project, *map(project.run_folder, deleted))
+    return empty(project)
 
 
 def keep_reserve(project: Project) -> None:
@@ -35,8 +43,11 @@ def release_reserve(project: Project) -> None:
 
 def empty(project: Project) -> int:
     """Returns the bytes freed."""
-    freed = 0
-    for folder in project.state.glob("trash-*"):
-        freed += size_of(folder)
-        shutil.rmtree(folder, ignore_errors=True)
+    paths = list(project.state.glob("trash-*"))
+    freed = sum(map(size_of, paths))
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
     return freed

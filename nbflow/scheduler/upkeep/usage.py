@@ -62,7 +62,8 @@ def size_of(path: str | Path) -> int:
     with suppress(OSError):
         if os.path.isdir(path) and not os.path.islink(path):
             return sum(size_of(entry.path) for entry in list(os.scandir(path)))
-        return os.lstat(path).st_size
+        found = os.lstat(path)
+        return found.st_size // max(found.st_nlink, 1)  # A checkpoint shares files with XComs.
     return 0
 
 
