@@ -254,6 +254,7 @@ def try_project(kills, seed):
     done = Counter(run.dag_id for run in chaos.all_runs() if run.state == "success")
     faults += [f"No run of {dag_id} succeeded" for dag_id in TICK_SECONDS if not done[dag_id]]
     if not faults:
+        chaos.database.close()
         shutil.rmtree(root)
     work = Counter(runs=done.total(), attempts=events["start"], cut=events["start"] - events["end"])
     return chaos.kills, work, [f"{root}: {fault}" for fault in faults]

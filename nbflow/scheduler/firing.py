@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nbflow.model.catalog import DagRecord
 from nbflow.model.errors import Conflict
 from nbflow.model.records import AssetEvent, RunRecord
-from nbflow.model.schedule import AssetCondition, RunDates
+from nbflow.model.schedule import RunDates
 from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, Dialect, RunType
 from nbflow.model.timetables import asset_dates, rewound, run_id_for
@@ -51,8 +51,9 @@ def fire(db: sa.Connection, seen: DagRecord, now: datetime) -> Fired:
         dags.add_missed(db, dag.dag_id, step.missed)
         fired.made += _run_for_tick(db, dag, step.dates, now)
         dag = replace(dag, last_tick=step.dates)
-    if events := _triggering_events(db, dag, dag.outline.schedule.assets):
+    if updated := _triggering_assets(db, dag):
         if active + len(fired.made) < dag.outline.max_active_runs:
+            events = assets.find(db, updated, dag.last_asset_event)
             fired.made.append(_run_for_assets(db, dag, events, now))
             dag = replace(dag, last_asset_event=events[-1].id)
         else:
@@ -85,13 +86,11 @@ def _run_for_tick(
     return [_create(db, dag, RunType.SCHEDULED, dates, now)]
 
 
-def _triggering_events(
-    db: sa.Connection, dag: DagRecord, condition: AssetCondition | None
-) -> list[AssetEvent]:
-    if condition is None:
-        return []
-    events = assets.find(db, condition.all_assets(), dag.last_asset_event)
-    return events if due.is_met(condition, {event.asset for event in events}) else []
+def _triggering_assets(db: sa.Connection, dag: DagRecord) -> set[str]:
+    if (condition := dag.outline.schedule.assets) is None:
+        return set()
+    updated = assets.updated(db, condition.all_assets(), dag.last_asset_event)
+    return updated if due.is_met(condition, updated) else set()
 
 
 def _run_for_assets(

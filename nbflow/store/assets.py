@@ -26,5 +26,11 @@ def find(db: sa.Connection, assets: Collection[str], after: int = 0) -> list[Ass
     return records(AssetEvent, db.execute(select.order_by(asset_events.c.id)))
 
 
+def updated(db: sa.Connection, assets: Collection[str], after: int) -> set[str]:
+    """Those that have an event after the one with the id `after`, however many that are."""
+    later = sa.select(asset_events.c.id).where(asset_events.c.id > after).limit(1)
+    return {asset for asset in assets if db.scalar(later.filter_by(asset=asset))}
+
+
 def latest_id(db: sa.Connection) -> int:
     return db.scalar(sa.select(sa.func.max(asset_events.c.id))) or 0

@@ -88,6 +88,8 @@ class Database:
             connection.isolation_level = None  # `write` begins transactions itself.
             dialects.set_journal_mode(connection, journal, LOCK_WAIT_SECONDS)
             connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+            if journal != "WAL":  # Else a large write would shut out readers, its own thread's too.
+                connection.execute("PRAGMA cache_spill=OFF")
 
         return engine
 

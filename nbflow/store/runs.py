@@ -16,6 +16,12 @@ from nbflow.store.columns import records
 from nbflow.store.tables import dags, runs
 
 _ON_A_TICK = (RunType.SCHEDULED, RunType.BACKFILL_JOB)
+_TAKEN = sa.select(runs.c.run_id).where(
+    runs.c.dag_id == sa.bindparam("dag_id"),
+    (runs.c.run_id == sa.bindparam("run_id")) | (runs.c.tick == sa.bindparam("tick")),
+)
+_CREATE = runs.insert().returning(runs)
+_ONE = runs.select().where(runs.c.id == sa.bindparam("wanted"))
 
 
 def create(
@@ -35,10 +41,7 @@ def create(
     """A queued run, or `Conflict` if its id or its tick is taken. Its driver adds its tasks."""
     dated = dates.logical_date or dates.run_after
     tick = dated if run_type in _ON_A_TICK else None
-    taken = runs.c.run_id == run_id
-    if tick:
-        taken |= runs.c.tick == tick
-    if other := db.scalar(sa.select(runs.c.run_id).where(runs.c.dag_id == dag_id, taken)):
+    if other := db.scalar(_TAKEN, {"dag_id": dag_id, "run_id": run_id, "tick": tick}):
         raise Conflict(
             f"The DAG {dag_id!r} already has the run {other!r}. Clear it to run it again."
         )
@@ -60,12 +63,12 @@ def create(
         "run_limit": run_limit,
         "asset_events": asset_events,
     }
-    inserted = db.execute(runs.insert().returning(runs), fields | {"dated": dated, "tick": tick})
+    inserted = db.execute(_CREATE, fields | {"dated": dated, "tick": tick})
     return records(RunRecord, inserted)[0]
 
 
 def get(db: sa.Connection, run: int) -> RunRecord | None:
-    return next(iter(records(RunRecord, db.execute(runs.select().filter_by(id=run)))), None)
+    return next(iter(records(RunRecord, db.execute(_ONE, {"wanted": run}))), None)
 
 
 def find(db: sa.Connection, query: RunQuery) -> list[RunRecord]:
@@ -92,6 +95,9 @@ def conditions(query: RunQuery) -> list[sa.ColumnElement[bool]]:
         found.append(runs.c.dated >= query.since)
     if query.until:
         found.append(runs.c.dated <= query.until)
+    if query.states and set(query.states) <= set(ACTIVE_RUN_STATES):
+        # Apart, or SQLite would go through a DAG's whole history to spare itself a sort.
+        return [runs.c.id.in_(sa.select(runs.c.id).where(*found).correlate(None))]
     return found
 
 

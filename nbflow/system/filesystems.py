@@ -4,7 +4,11 @@ from pathlib import Path
 
 import psutil
 
-_NETWORKED = ("nfs", "cifs", "smb", "afp", "9p", "ceph", "lustre", "gpfs", "beegfs", "afs", "fuse.")
+_NETWORKED = (
+    *("nfs", "cifs", "smb", "afp", "afs", "webdav", "fuse."),
+    *("ceph", "lustre", "gpfs", "beegfs", "panfs", "wekafs", "gfs2", "ocfs2"),  # Of clusters.
+    *("9p", "virtiofs", "vboxsf", "drvfs"),  # A host's folders, inside a virtual machine.
+)
 
 
 def is_networked(folder: Path) -> bool:

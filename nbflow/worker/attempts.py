@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
+from nbflow.model.limits import ERROR_CHARACTERS
 from nbflow.model.masking import Masker
 from nbflow.model.messages import Job, JobKind, Outcome
 from nbflow.model.records import Failure, StoredValue, TaskDetail
@@ -86,7 +87,7 @@ class Attempt:
         self.close_log()
         if self._stopped and outcome.state is TaskState.FAILED:
             outcome = replace(outcome, reason=self._stopped)
-        self._done(_masked(outcome, self._supervisor.services.masker))
+        self._done(_shortened(_masked(outcome, self._supervisor.services.masker)))
 
     def close_log(self) -> None:
         if "log" in vars(self):
@@ -104,14 +105,32 @@ def _masked(outcome: Outcome, masker: Masker) -> Outcome:
     detail, failure = outcome.detail, outcome.detail.failure
     detail = replace(
         detail,
-        failure=failure
-        and Failure(masker.mask(failure.message), masker.mask(failure.traceback), failure.cell),
+        failure=failure and _reworded(failure, masker.mask),
         rendered=masker.mask_json(detail.rendered),
         notes=tuple(map(masker.mask, detail.notes)),
         map_label=masker.mask_json(detail.map_label),
     )
     xcoms = {key: _masked_preview(value, masker) for key, value in outcome.xcoms.items()}
     return replace(outcome, reason=masker.mask(outcome.reason), detail=detail, xcoms=xcoms)
+
+
+def _shortened(outcome: Outcome) -> Outcome:
+    """An error may quote a whole table. It is masked first, since a cut could split a secret."""
+    if not (failure := outcome.detail.failure):
+        return outcome
+    detail = replace(outcome.detail, failure=_reworded(failure, _cut))
+    return replace(outcome, reason=_cut(outcome.reason), detail=detail)
+
+
+def _reworded(failure: Failure, change: Callable[[str], str]) -> Failure:
+    return replace(failure, message=change(failure.message), traceback=change(failure.traceback))
+
+
+def _cut(text: str) -> str:
+    if (excess := len(text) - ERROR_CHARACTERS) <= 0:
+        return text
+    half = ERROR_CHARACTERS // 2
+    return f"{text[:half]} [{excess:,} characters are left to the log] {text[-half:]}"
 
 
 def _masked_preview(value: StoredValue, masker: Masker) -> StoredValue:

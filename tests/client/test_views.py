@@ -136,6 +136,7 @@ def test_no_view_scans_history(client):
     client.dags.list(), client.dags.get("a"), client.dags.grid("a"), client.dags.graph("a")
     client.runs.list("a"), client.runs.result("a"), client.runs.attempts("a")
     client.tasks.log("a"), client.scheduler.status(), client.pools.list()
+    client.runs.failed_lately(5), client.runs.list("a", ["queued", "running"])
     with client.database.read() as db:
         for statement, given in list(seen):
             for *_, step in db.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", given):

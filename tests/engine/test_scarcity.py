@@ -115,12 +115,19 @@ def test_odd_requests_and_large_values_harm_no_other_task(project):
         def reads(value):
             return value == b"ab" * 50_000_000
 
+        @task
+        def wordy():
+            raise ValueError("x" * 1_000_000 + " at last")
+
         with DAG("d", dagrun_timeout=timedelta.max):
-            huge_index(), garbles(), reads(large())
+            huge_index(), garbles(), reads(large()), wordy()
     """,
     )
     assert tasks["huge_index"].state == "failed"
     assert "sent a message that nbflow can't read" in tasks["garbles"].reason
+    wordy = tasks["wordy"]
+    assert len(wordy.reason + wordy.failure.traceback) < 3 * limits.ERROR_CHARACTERS
+    assert "left to the log" in wordy.reason and wordy.reason.endswith("at last")
     assert tasks["reads"].xcom["return_value"] is True
     assert len(json.dumps(tasks["large"].xcom)) < 10_000
 
