@@ -24,6 +24,7 @@ from nbflow.system.project import Project
 OURS = Path(sys.executable).parent.parent
 HEADER = """
 from datetime import datetime
+from pathlib import Path
 from airflow import DAG
 from airflow.decorators import task
 from airflow.operators.bash import BashOperator
@@ -31,23 +32,20 @@ from airflow.sensors.filesystem import FileSensor
 
 with DAG("{name}", schedule=None, start_date=datetime(2024, 1, 1), max_active_tasks=10_000):
     @task
-    def numbers(n):
-        return [f"part-{{number}}" for number in range(n)]
+    def numbers(n, as_paths=False):
+        return [(Path if as_paths else str)(f"part-{{number}}") for number in range(n)]
 
     @task
-    def same(x, y=None):
-        return x
+    def same(x):
+        return str(x)
 
     {body}
 """
 SMALL = 'same(numbers(3)) >> BashOperator(task_id="b", bash_command="echo {{ ds }}")'
 # Each has this many tasks for every item.
 MAPPINGS = {
-    "a list in the file": (1, "same.expand(x=list(range({n})))"),
-    "an upstream's list": (1, "same.expand(x=numbers({n}))"),
-    "a product": (1, "same.expand(y=[0], x=numbers({n}))"),
-    "a concatenation": (1, "same.expand(x=numbers({n} // 2).concat(numbers({n} // 2)))"),
-    "a mapped task": (2, "same.expand(x=same.expand(x=numbers({n})))"),
+    "a pickled list": (1, "same.expand(x=numbers({n}, as_paths=True))"),
+    "a list, twice": (2, "same.expand(x=same.expand(x=numbers({n})))"),
 }
 SENSORS = '[FileSensor(task_id=f"s{{i}}", filepath="no", poke_interval=3600) for i in range({n})]'
 BAG = "from airflow.models import DagBag; assert DagBag('dags').size() == {n}"
@@ -90,7 +88,7 @@ def median_cost(scratch, command, times=3):
 
 def compare(label, ours, theirs):
     ratio = f"   Airflow {theirs}   {theirs.wall / ours.wall:.1f}x" if theirs else ""
-    print(f"{label:44}{ours}{ratio}", flush=True)
+    print(f"{label:44}{ours}{ratio}")
 
 
 def files(scale, airflow):
@@ -132,6 +130,7 @@ def mapping(scale, airflow):
             with new_home(OURS) as scratch:
                 write_dag(scratch, "mapped", body.format(n=n))
                 costs[n] = cost(scratch, "nbflow run dags/mapped.py --json")
+            compare(f"{n:,} items of {label}", costs[n], None)
         for position, unit in enumerate(Cost._fields):
             small, large = (
                 1000 * (costs[n][position] - costs[2][position]) / (n - 2) / layers
@@ -140,7 +139,6 @@ def mapping(scale, airflow):
             print(
                 f"Mapped over {label:20}{unit:5}{small:6.2f} ms a task at {few:,}, "
                 f"{large:6.2f} at {many:,}: {large / small:.2f}x",
-                flush=True,
             )
 
 
@@ -174,6 +172,7 @@ def waiting_in(project):
 
 
 def main():
+    sys.stdout.reconfigure(line_buffering=True)
     measures = {each.__name__: each for each in (files, commands, mapping, sensors)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("measures", nargs="*", help=f"of: {', '.join(measures)}")

@@ -14,7 +14,10 @@ class AliasModule(ModuleType):
         if name == "__all__":
             return index.names_in(module)
         if target := index.locate(module, name):
-            return index.fetch(target)
+            found = index.fetch(target)
+            if callable(found):  # Other values, such as a setting, depend on the project.
+                vars(self)[name] = found
+            return found
         if not name.startswith("_") and (added := plugins.added_to(module, name)) is not None:
             return added
         raise AttributeError(f"nbflow doesn't support {module}.{name}.")

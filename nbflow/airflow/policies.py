@@ -1,5 +1,6 @@
 """Cluster policies: what `airflow_local_settings.py` does to each DAG and task as it is loaded."""
 
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +13,9 @@ MODULE = "airflow_local_settings"
 
 
 def settings_file(project: Project) -> Path | None:
-    folders = project.root / "config", project.plugins, project.dags
-    return next(filter(Path.is_file, (folder / f"{MODULE}.py" for folder in folders)), None)
+    folders = f"{project.root}/config", project.plugins, project.dags
+    found = filter(os.path.isfile, (f"{folder}/{MODULE}.py" for folder in folders))
+    return next(map(Path, found), None)
 
 
 def apply_policies(project: Project, dags: list[DAG]) -> list[DAG]:

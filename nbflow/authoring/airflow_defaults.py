@@ -6,7 +6,7 @@ from typing import Any
 from nbflow.authoring import bridge
 from nbflow.model.schedule import Dating
 from nbflow.model.states import Dialect
-from nbflow.system.airflow_options import Sections, all_options, convert
+from nbflow.system.airflow_options import Sections, convert
 
 # An argument's name, then the option that gives its default. A later row beats an earlier one.
 Options = tuple[tuple[str, str, str, Any], ...]
@@ -58,7 +58,7 @@ class Defaults:
 def configured_defaults(dialect: Dialect) -> Defaults:
     if dialect is Dialect.NBFLOW:
         return Defaults()
-    sections = all_options(bridge.project().root)
+    sections = bridge.project().airflow_options
     return Defaults(_given(sections, _TASK_OPTIONS), **_given(sections, _DAG_OPTIONS))
 
 

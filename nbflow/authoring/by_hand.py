@@ -9,6 +9,8 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from nbflow.authoring import bridge
 from nbflow.model.base import utcnow
 from nbflow.model.records import StoredValue, TaskKey, TaskRecord, XComRecord
@@ -45,6 +47,8 @@ class Memory:
             and (query.task_ids is None or xcom.task_id in query.task_ids)
             and (query.map_indexes is None or xcom.map_index in query.map_indexes)
         ]
+        if query.only_length and found and found[0].map_index >= 0:
+            return [replace(found[0], value=StoredValue(length=len(found)))]
         return found if query.nth is None else found[query.nth :][:1]
 
     def delete_xcoms(self, query: XComQuery) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta, tzinfo
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -162,8 +162,17 @@ class DAG(DagHistory):
         dated = to_pendulum(start, zone or self.configured.zone)
         own = getattr(start, "tzinfo", None) or (dated and dated.tzinfo)
         self.timezone = to_zone(zone or own or self.configured.zone)
-        self.start_date = dated
-        self.end_date = to_pendulum(end or self.default_args.get("end_date"), self.timezone)
+        self.start_date = self._dated(dated)
+        self.end_date = self._dated(end or self.default_args.get("end_date"))
+
+    def _dated(self, given: Any) -> Any:
+        moment = to_pendulum(given, self.timezone)
+        can_convert = moment and MINYEAR < moment.year < MAXYEAR
+        return (
+            moment.in_timezone("UTC")
+            if moment and can_convert and self.rules.dates_in_utc
+            else moment
+        )
 
     def _take_schedule(self, *spellings: Any) -> None:
         given = [each for each in spellings if each is not NOTSET]
@@ -291,8 +300,8 @@ class DAG(DagHistory):
             raise InputError(f"A DAG can have {TASKS_PER_DAG:,} tasks. Split it, or use expand().")
         task.task_group = task.task_group or self.task_group
         task.params.declared = self.params.declared | task.params.declared
-        task.start_date = to_pendulum(task.start_date, self.timezone) or self.start_date
-        task.end_date = to_pendulum(task.end_date, self.timezone) or self.end_date
+        task.start_date = self._dated(task.start_date) or self.start_date
+        task.end_date = self._dated(task.end_date) or self.end_date
         self.task_dict[task.task_id] = task.task_group.children[task.task_id] = task
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:

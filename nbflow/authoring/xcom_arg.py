@@ -101,8 +101,7 @@ class PlainXComArg(XComArg):
         return pick(self.operator.task_id, self.key, index)
 
     def length(self, context: Context) -> int:
-        source = self.operator
-        return int(context["ti"].xcoms.length(source.task_id, self.key, source.is_mapped))
+        return int(context["ti"].xcoms.length(self.operator.task_id, self.key))
 
     def resolve(self, context: Context) -> Any:
         source, ti = self.operator, context["ti"]

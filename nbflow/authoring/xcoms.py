@@ -111,10 +111,10 @@ class XComs:
             return list(value.items())[index] if isinstance(value, Mapping) else value[index]
         raise XComNotFound(f"The XCom {key!r} of {task_id!r} is gone. Clear that task.")
 
-    def length(self, task_id: str, key: str, is_mapped: bool) -> int:
+    def length(self, task_id: str, key: str) -> int:
         """How many items a task is expanded over, without fetching them."""
         found = self.find(XComQuery((self._run.id,), (task_id,), None, key, only_length=True))
-        return len(found) if is_mapped else sum(each.value.length or 0 for each in found)
+        return sum(each.value.length or 0 for each in found)
 
     def nth(self, task_id: str, key: str, position: int) -> Any:
         return self.load(self.find(XComQuery((self._run.id,), (task_id,), None, key, position))[0])

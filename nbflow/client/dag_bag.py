@@ -55,28 +55,23 @@ class DagBag:
         folder = Path(dag_folder or self.dag_folder).absolute()
         files = [folder] if folder.is_file() else find_dag_files(folder, bridge.project().settings)
         with bridge.same_project():
-            for path in files:
-                if path.suffix.lower() == ".py":
-                    began = time.monotonic()
-                    found = self.process_file(path)
-                    took, ids = (
-                        timedelta(seconds=time.monotonic() - began),
-                        [d.dag_id for d in found],
-                    )
-                    tasks = sum(dag.task_count for dag in found)
-                    self.dagbag_stats.append(
-                        FileLoadStat(str(path), took, len(ids), tasks, str(ids))
-                    )
+            self.dagbag_stats += [self._timed(p) for p in files if p.suffix.lower() == ".py"]
+
+    def _timed(self, path: Path) -> FileLoadStat:
+        began = time.monotonic()
+        found = self.process_file(path)
+        took, ids = timedelta(seconds=time.monotonic() - began), [dag.dag_id for dag in found]
+        return FileLoadStat(str(path), took, len(ids), sum(d.task_count for d in found), str(ids))
 
     def process_file(self, filepath: str | os.PathLike[str], **ignored: Any) -> list[DAG]:
-        path = Path(filepath).absolute()
-        self.import_errors.pop(str(path), None)
+        path = os.path.abspath(filepath)
+        self.import_errors.pop(path, None)
         try:
-            found = import_dags(str(path))
+            found = import_dags(path)
             for dag in found:
                 self.bag_dag(dag)
         except (Exception, SystemExit) as error:
-            self.import_errors[str(path)] = f"{type(error).__name__}: {error}"
+            self.import_errors[path] = f"{type(error).__name__}: {error}"
             return []
         return found
 

@@ -40,7 +40,7 @@ class XComQuery(Record):
     key: str | None = None
     nth: int | None = None  # Find only this one of the matches, counting from 0.
     item: int | None = None  # A list or a dict may come back holding just this item.
-    only_length: bool = False  # Each value comes back as nothing but its `length`.
+    only_length: bool = False  # One comes back, with just its `length` or how many indexes pushed.
 
 
 class RunRequest(Record):

@@ -72,9 +72,11 @@ class StoreServices:
 
     def pull_xcoms(self, query: XComQuery) -> list[XComRecord]:
         with self.database.read() as db:
-            found = xcoms.find(db, query)
-        if query.only_length:
-            return [replace(each, value=StoredValue(length=each.value.length)) for each in found]
+            found = xcoms.find(db, replace(query, nth=0) if query.only_length else query)
+            if query.only_length and found:
+                is_mapped = found[0].map_index >= 0
+                length = xcoms.count(db, query) if is_mapped else found[0].value.length
+                return [replace(found[0], value=StoredValue(length=length))]
         if (index := query.item) is None:
             return found
         project = self.database.project

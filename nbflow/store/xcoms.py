@@ -24,6 +24,11 @@ def find(db: sa.Connection, query: XComQuery) -> list[XComRecord]:
     return records(XComRecord, db.execute(select, given))
 
 
+def count(db: sa.Connection, query: XComQuery) -> int:
+    given = _given(query)
+    return db.scalar(sa.select(sa.func.count()).where(*_conditions(given)), given) or 0
+
+
 def put(db: sa.Connection, pushed: Iterable[XComRecord]) -> None:
     upsert(db, xcoms, [asdict(xcom) for xcom in pushed])
 

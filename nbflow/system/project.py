@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nbflow.model.errors import InputError
-from nbflow.system.airflow_options import option_text
+from nbflow.system.airflow_options import Sections, all_options, option_text
 from nbflow.system.files import STATE_FOLDER
 from nbflow.system.settings import Settings, read_settings
 
@@ -42,6 +42,10 @@ class Project:
     @cached_property
     def settings(self) -> Settings:
         return read_settings(self.root)
+
+    @cached_property
+    def airflow_options(self) -> Sections:
+        return all_options(self.root)
 
     @cached_property
     def dags(self) -> Path:

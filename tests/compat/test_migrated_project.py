@@ -204,10 +204,12 @@ def test_a_configured_dags_folder_is_used_while_the_projects_own_is_empty(projec
 def test_check_warns_of_what_airflow_would_apply_and_nbflow_does_not(project):
     write(project.dags / "one.py", "from airflow.sdk import DAG\ndag = DAG('one')")
     write(project.root / "airflow.cfg", "[secrets]\nbackend = vault.Backend")
-    write(project.root / "config" / "airflow_local_settings.py", "")
+    write(project.root / "config" / "airflow_local_settings.py", "def pod_mutation_hook(pod): ...")
     write(project.root / "plugins" / "audit.py", "class A(AirflowPlugin):\n    listeners = [log]")
     (dag,) = json.loads(nbflow("check", "dags", "--json").stdout)["dags"]
-    for warning, word in zip(dag["warnings"], ("backend", "policies", "audit.py"), strict=True):
+    for warning, word in zip(
+        dag["warnings"], ("backend", "pod_mutation_hook", "audit.py"), strict=True
+    ):
         assert word in warning
 
 
