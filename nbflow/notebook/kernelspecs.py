@@ -11,6 +11,7 @@ from nbflow.notebook.document import Notebook, language_of, section
 
 DEFAULT_KERNEL = "python3"
 
+_LOCAL = "local-provisioner"
 _NATIVE_ARGUMENTS = ("-m", "ipykernel_launcher", "-f", "{connection_file}")
 _THIS_PYTHON = ("python", "python3", f"python3.{sys.version_info.minor}")
 
@@ -23,6 +24,7 @@ class KernelSpec:
     argv: tuple[str, ...]
     env: dict[str, str] = field(default_factory=dict)
     folder: str = ""
+    provisioner: str = _LOCAL
 
     @property
     def is_ipykernel(self) -> bool:
@@ -43,6 +45,17 @@ class KernelSpec:
 
 def choose_kernel(notebook: Notebook, name: str | None = None) -> KernelSpec:
     """The kernel `name`, else the notebook's, else the only one of the notebook's language."""
+    spec = _find_kernel(notebook, name)
+    if spec.provisioner != _LOCAL:
+        raise InputError(
+            f"The kernel {spec.name!r} is started by the provisioner {spec.provisioner!r}, but "
+            "nbflow starts kernels itself, where the run is. Pick a local kernel for the notebook "
+            "in Jupyter, or name one in the setting `kernel`."
+        )
+    return spec
+
+
+def _find_kernel(notebook: Notebook, name: str | None) -> KernelSpec:
     installed = installed_kernels()
     wanted = str(name or section(notebook, "kernelspec").get("name") or "").strip().lower()
     language = language_of(notebook)
@@ -77,7 +90,8 @@ def _read_spec(folder: Path) -> KernelSpec | None:
     try:
         given = json.loads((folder / "kernel.json").read_bytes())
         program, *arguments = map(str, given["argv"])
-    except (OSError, ValueError, KeyError, TypeError):
+        provisioner = (given.get("metadata") or {}).get("kernel_provisioner") or {}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None  # Jupyter passes over a broken one too.
     return KernelSpec(
         name=folder.name.lower(),
@@ -86,4 +100,5 @@ def _read_spec(folder: Path) -> KernelSpec | None:
         argv=(sys.executable if program in _THIS_PYTHON else program, *arguments),
         env={key: str(value) for key, value in (given.get("env") or {}).items()},
         folder=str(folder),
+        provisioner=str(provisioner.get("provisioner_name", _LOCAL)),
     )
