@@ -2,22 +2,39 @@
 
 import pytest
 
+from tests.support.mariadb import PASSWORD, mariadb
 from tests.support.shells import Run, Stopped, outline
 
 CONNECTIONS = {
     "sqlite3": "import sqlite3; db = sqlite3.connect('a.db'); ask = lambda q: db.execute(q)",
     "sqlalchemy": "import sqlalchemy; db = sqlalchemy.create_engine('sqlite:///a.db').connect()\n"
     "ask = lambda q: db.exec_driver_sql(q)",
-    "psycopg": "import psycopg; db = psycopg.connect(url); ask = lambda q: db.execute(q)",
+    "session": "import sqlalchemy.orm\n"
+    "db = sqlalchemy.orm.Session(sqlalchemy.create_engine('sqlite:///a.db'))\n"
+    "ask = lambda q: db.execute(sqlalchemy.text(q))",
+    "psycopg": "import psycopg; db = psycopg.connect(where); ask = lambda q: db.execute(q)",
+    "pymysql": "import pymysql; db = pymysql.connect(**where); cursor = db.cursor()\n"
+    "def ask(q):\n    cursor.execute(q)\n    return cursor",
 }
+CREATE = "ask('create table t (x int)')"
 INSERT = "ask('insert into t values (1)')"
 COUNT = "count = ask('select count(*) from t').fetchone()[0]"
 
 
+@pytest.fixture(scope="module")
+def mariadb_server():
+    with mariadb() as server:
+        yield server
+
+
 @pytest.fixture(params=CONNECTIONS)
 def setup(request):
-    url = request.getfixturevalue("postgres_url") if request.param == "psycopg" else ""
-    return f"url = {url!r}\n{CONNECTIONS[request.param]}"
+    where = request.getfixturevalue("postgres_url") if request.param == "psycopg" else ""
+    if request.param == "pymysql":
+        server = request.getfixturevalue("mariadb_server")
+        where = {"host": "127.0.0.1", "port": server.port, "user": "tester"}
+        where |= {"password": PASSWORD.encode(), "database": server.new_database().split("/")[-1]}
+    return f"where = {where!r}\n{CONNECTIONS[request.param]}"
 
 
 @pytest.mark.parametrize(
@@ -26,17 +43,31 @@ def setup(request):
     ids=["committed", "left open", "committed by the attempt"],
 )
 def test_a_retry_does_not_see_uncommitted_rows(project, setup, earlier, attempt, expected):
-    first = f"ask('create table t (x int)'); {INSERT}; {earlier}"
+    first = f"{CREATE}; {INSERT}; {earlier}"
     kernel = Run(project, outline(setup, a=first, b=f"{INSERT}; {COUNT}; db.close()")).kernel()
     kernel.do("a")
     assert kernel.attempt("b", [f"{attempt}; ask('select nothing')"])
     assert kernel.do("b")["count"] == expected
 
 
-def test_a_resume_names_the_first_task_that_used_it(project, postgres_url):
+def test_a_used_connection_is_opened_again(project, setup):
+    work = {"a": f"{CREATE}; {INSERT}", "b": f"db.commit(); {COUNT}", "c": f"{COUNT}; db.close()"}
+    run = Run(project, outline(setup, **work))
+    run.kernel().do("a", "b")["db"].close()
+    assert run.kernel().do("c")["count"] == 1
+
+
+def test_a_resume_never_goes_on_without_uncommitted_rows(project, setup):
+    run = Run(project, outline(setup, a=f"{CREATE}; db.commit(); {INSERT}", b=COUNT))
+    run.kernel().do("a")["db"].close()
+    with pytest.raises(Stopped, match="task 'a' has used it. Clear 'a'"):
+        run.kernel().do("b")
+
+
+def test_a_resume_names_the_first_task_that_changed_its_session(project, postgres_url):
     setup = f"import psycopg; db = psycopg.connect({postgres_url!r})"
-    read = "(one,) = db.execute('select 1').fetchone()"
-    run = Run(project, outline(setup, slow="pass", a=read, b=read, c=f"{read}; db.close()"))
+    read, change = "(one,) = db.execute('select 1').fetchone()", "db.execute('set timezone = 3')"
+    run = Run(project, outline(setup, slow=read, a=change, b=read, c=f"{read}; db.close()"))
     run.kernel().do("slow", "a", "b")["db"].close()
     command = r"nbflow tasks clear sales --run 'my run' -t '\^a\$' --downstream"
     with pytest.raises(Stopped, match=command):

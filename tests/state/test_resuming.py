@@ -38,6 +38,40 @@ UNSAVEABLE = {
         COUNT,
         "needs 'db'.*'a' has used it. Clear 'a'",
     ),
+    "or only read it": (MEMORY + TABLE, COUNT, COUNT, 1),
+    "a connection whose options a task changed": (
+        DATABASE,
+        "db.execute('pragma foreign_keys = on')",
+        "db.commit()",
+        "'a' has used it",
+    ),
+    "rows that an earlier task asked for": (
+        DATABASE + TABLE + "c = db.cursor()",
+        "c.execute('select x from t')",
+        "result = c.fetchall()",
+        "rows of an earlier query",
+    ),
+    "a function that also empties a table is not called again": (
+        "import sqlite3\ndef fresh():\n    db = sqlite3.connect('a.db')\n"
+        "    db.executescript('drop table if exists t; create table t (x)')\n    return db\n"
+        "db = fresh()",
+        INSERT,
+        COUNT,
+        "could change files or tables",
+    ),
+    "nor a statement that removes the file": (
+        "import os, sqlite3\ntry: os.remove('a.db')\nexcept OSError: pass\n"
+        "finally: db = sqlite3.connect('a.db')",
+        TABLE,
+        COUNT,
+        "could change files or tables",
+    ),
+    "DuckDB's own tables": (
+        "import duckdb",
+        "duckdb.sql('create or replace table t as select 1')",
+        "duckdb.sql('from t')",
+        "DuckDB's default connection.*Clear 'a'",
+    ),
     "a generator stands where setup left it": (
         "g = (i for i in range(5))\nfirst = next(g)",
         "pass",

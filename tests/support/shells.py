@@ -63,6 +63,9 @@ class Run:
     states: dict = field(default_factory=dict)
     xcoms: dict = field(default_factory=dict)
 
+    def __post_init__(self):
+        self.project.state.mkdir(exist_ok=True)
+
     def checkpoint(self, task_id):
         return Shelf(self.project, self.number).read(task_id)
 

@@ -1,8 +1,10 @@
 """What each task does with names, through the functions and aliases made above it."""
 
 import ast
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
@@ -11,12 +13,20 @@ from nbflow.notebook.analysis.names import Statement, Usage, read_statements
 from nbflow.notebook.analysis.outline import SETUP, Outline
 from nbflow.notebook.analysis.syntax import dotted
 
+_STORES_IN_DUCKDB = re.compile(r"\b(create|insert|attach)\s|\.(register|create\w*)\(", re.I)
+
 
 @dataclass
 class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
-    registrations: list[str] = field(default_factory=list)  # Code that adds to a library.
+    registrations: list[str] = field(default_factory=list)  # Code that sets a library up.
+    called: dict[int, Statement] = field(default_factory=dict)  # Functions that it can reach.
     continues_figure: bool | None = None  # Whether its first call of pyplot needs the current one.
+
+    @cached_property
+    def code(self) -> str:
+        """Its own, then that of the functions that it can reach."""
+        return "\n".join(each.text for each in (*self.statements, *self.called.values()))
 
     @property
     def assigns(self) -> set[str]:
@@ -32,6 +42,7 @@ class Flow:
         self.seeded: set[str] = set()  # The shared random generators that get a seed.
         self.patches: set[str] = set()  # Attributes of libraries that are assigned, in full.
         self._imports: dict[str, str] = {}
+        self._modules: set[str] = set()
         self._latent: defaultdict[str, list[Statement]] = defaultdict(list)
         self._aliases: defaultdict[str, set[str]] = defaultdict(set)
         self._changed_by_use: set[str] = set()
@@ -40,13 +51,20 @@ class Flow:
         for task_id, cells in blocks.items():
             for statement in read_statements(cells, Path(outline.folder)):
                 self._follow(statement, self.effects[task_id])
+        self._follow_results()
 
     def _follow(self, statement: Statement, effects: Effects) -> None:
         now = statement.now
         self._imports |= statement.imports
-        if not isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        self._modules.update(statement.modules)
+        if _is_run_at_once(statement):
             now.add(statement.later)  # A lambda may be called at once.
+        if any(path.partition(".")[0] in libraries.SQL_OVER_VARIABLES for path in self._modules):
+            now.reads |= statement.tables if _is_run_at_once(statement) else set()
+            statement.later.reads |= statement.tables
         called = self._call_functions(statement)
+        effects.called |= {id(each): each for each in called}
+        self._follow_default_duckdb(statement, called)
         self._follow_handles(statement)
         self._follow_aliases(statement)
         self._use_process_state(now)
@@ -59,6 +77,23 @@ class Flow:
         effects.statements.append(statement)
         for name in now.surely_binds - statement.imports.keys():
             self._imports.pop(name, None)
+
+    def _follow_results(self) -> None:
+        """IPython's `_` is the value of the last cell that showed one."""
+        results = set(libraries.RESULTS.values())
+        readers = [each for each in self.effects.values() if each.reads & libraries.RESULTS.keys()]
+        for effects in readers:
+            effects.reads |= {libraries.RESULTS[sign] for sign in _signs_up_to(effects.reads)}
+        for effects in self.effects.values() if readers else ():
+            if any(isinstance(each.node, ast.Expr) for each in effects.statements):
+                effects.mutates |= results
+
+    def _follow_default_duckdb(self, statement: Statement, called: list[Statement]) -> None:
+        now = statement.now
+        if any(libraries.uses_default_duckdb(self._in_full(call)) for call in now.calls):
+            now.reads.add(libraries.DUCKDB)
+            if any(_STORES_IN_DUCKDB.search(each.text) for each in (statement, *called)):
+                now.mutates.add(libraries.DUCKDB)
 
     def _call_functions(self, statement: Statement) -> list[Statement]:
         """Any function that the statement can reach counts as called."""
@@ -146,17 +181,28 @@ class Flow:
                 is_plain = all(part.isidentifier() for part in path.split("."))
                 if is_plain and not libraries.sets_process(path, is_call=False):
                     self.patches.add(path)
-            case ast.Expr(ast.Call(function)) if libraries.registers(
+            case ast.Expr(ast.Call(function)) if libraries.configures(
                 self._in_full(dotted(function))
             ):
-                effects.registrations.append(ast.unparse(node))
+                if "mode='w" not in (code := ast.unparse(node)):  # That would empty a log file.
+                    effects.registrations.append(code)
             case ast.ClassDef(name, decorator_list=[decorator]):
-                if libraries.registers(self._in_full(dotted(decorator))):
+                if libraries.configures(self._in_full(dotted(decorator))):
                     effects.registrations.append(f"{ast.unparse(decorator)}({name})")
 
     def _in_full(self, path: str) -> str:
         root, dot, rest = path.partition(".")
         return self._imports.get(root, f".{root}") + dot + rest
+
+
+def _is_run_at_once(statement: Statement) -> bool:
+    return not isinstance(statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+
+
+def _signs_up_to(reads: set[str]) -> list[str]:
+    """Today's `_` is the next cell's `__`."""
+    longest = max(reads & libraries.RESULTS.keys())
+    return [sign for sign in libraries.RESULTS if sign <= longest]
 
 
 def _may_return_code(node: ast.stmt) -> bool:

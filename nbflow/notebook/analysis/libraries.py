@@ -3,10 +3,15 @@
 import re
 from collections.abc import Iterable
 
-# State of the process, treated like a variable.
+# State of the process, treated like a variable. No variable can have these names.
 PYTHON_RANDOM, NUMPY_RANDOM = "random numbers", "NumPy's random numbers"
-GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM})
+TORCH_RANDOM, FAKER_RANDOM = "PyTorch's random numbers", "Faker's random values"
+GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM, TORCH_RANDOM, FAKER_RANDOM})
 SETTINGS = "process settings"
+FIGURES = "open figures of pyplot"
+DUCKDB = "DuckDB's default connection"
+RESULTS = {"_": "the last result", "__": "the second last result", "___": "the third last result"}
+SQL_OVER_VARIABLES = frozenset({"duckdb", "polars", "pandasql"})
 
 
 def _words(text: str) -> frozenset[str]:
@@ -34,8 +39,20 @@ CONFIGURING_MAGICS = _words(
 _SETS_PROCESS = re.compile(
     r"os\.(chdir|putenv|unsetenv|environ)|sys\.path|.*load_dotenv|locale\.setlocale|"
     r"pandas\.(options|(re)?set_option)|numpy\.(seterr|set_printoptions)|decimal\.[gs]etcontext|"
-    r"matplotlib.*\.(rcParams|rc|use)\b|seaborn\.set"
+    r"matplotlib.*\.(rcParams|rc|use)\b|sklearn\.set_config|polars\.Config\.set"
 )
+# Calls that only set a library up, so that a new kernel can simply make them again.
+_CONFIGURES = re.compile(
+    r"tqdm.*\.pandas|\w.*\.register_\w+_(accessor|namespace)|seaborn\.set(_\w+)?|"
+    r"matplotlib.*\.(colormaps\.register|addfont)|pandas\.plotting\.register_\w+|"
+    r"altair\..*(enable|disable_max_rows|register)|bokeh\..*output_notebook|holoviews\.extension|"
+    r"(itables|plotly).*\.init_notebook_mode|(xarray|pyarrow|torch|sys)\.set_(?!rng)\w+|"
+    r"torch\.use_deterministic_algorithms|(dask|jax)\.config\.(set|update)|nest_asyncio\.apply|"
+    r"csv\.(register_dialect|field_size_limit)|socket\.setdefaulttimeout|time\.tzset|os\.umask|"
+    r"(sqlite3|psycopg2\.\w+)\.register_\w+|loguru\.logger\.(add|remove|configure)|"
+    r"logging\.(captureWarnings|addLevelName)|multiprocessing\.set_start_method"
+)
+_TORCH_DRAWS = re.compile(r"torch\.(manual_seed|rand\w*|normal|bernoulli|multinomial|nn\.[A-Z]\w*)")
 _MAKES_HANDLE = _words(
     "open connect cursor subplots figure Lock RLock Semaphore Event Queue socket Pool Thread Popen "
     "ThreadPoolExecutor ProcessPoolExecutor getOrCreate TemporaryDirectory NamedTemporaryFile"
@@ -46,6 +63,10 @@ _OWN_GENERATORS = _words("Random SystemRandom default_rng RandomState Generator 
 
 def generator_used_by(call: str) -> str | None:
     module, _, function = call.rpartition(".")
+    if _TORCH_DRAWS.fullmatch(call):
+        return TORCH_RANDOM
+    if module.startswith("faker") and function == "seed":
+        return FAKER_RANDOM
     shared = {"random": PYTHON_RANDOM, "numpy.random": NUMPY_RANDOM}.get(module)
     return None if function in _OWN_GENERATORS else shared
 
@@ -54,12 +75,15 @@ def sets_process(path: str, is_call: bool) -> bool:
     """Whether calling or assigning to `path` changes the settings of the whole process."""
     if is_call and path.startswith(("os.environ", "sys.path", "decimal.getcontext")):
         return path.rpartition(".")[2] in MUTATING_METHODS
-    return bool(_SETS_PROCESS.match(path))
+    return bool(_SETS_PROCESS.match(path)) or (is_call and configures(path))
 
 
-def registers(call: str) -> bool:
-    """Whether it only adds methods to pandas, polars or xarray."""
-    return bool(re.fullmatch(r"tqdm.*\.pandas|\w.*\.register_\w+_(accessor|namespace)", call))
+def configures(call: str) -> bool:
+    return bool(_CONFIGURES.fullmatch(call))
+
+
+def uses_default_duckdb(call: str) -> bool:
+    return call.startswith("duckdb.") and not call.startswith("duckdb.connect")
 
 
 def continues_figure(calls: Iterable[str]) -> bool | None:

@@ -19,6 +19,7 @@ from nbflow.notebook.analysis.syntax import (
 
 ANYTHING = "*"  # Among names, for code that can't be seen.
 _DEEPEST_RUN = 8
+_SQL = re.compile(r"\b(from|join)\s+[\"\w(]", re.IGNORECASE)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -54,6 +55,7 @@ class Statement:
     definitions: set[str] = field(default_factory=set)
     aliases: list[tuple[str, str]] = field(default_factory=list)
     arguments: list[tuple[str, str]] = field(default_factory=list)  # A function and a variable.
+    tables: set[str] = field(default_factory=set)  # Words of its SQL, which may name variables.
     changes_arguments: bool = False
     opens_for_writing: bool = False
 
@@ -90,6 +92,10 @@ class _Reader(ast.NodeVisitor):
             self._read(node.id, exposed=True)
         else:
             self._bind(node.id)
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        if isinstance(node.value, str) and _SQL.search(node.value):
+            self._statement.tables.update(set(re.findall(r"\w+", node.value)) - self._locals)
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> None:
         if not isinstance(node.ctx, ast.Load):
@@ -205,7 +211,11 @@ class _Reader(ast.NodeVisitor):
     visit_ImportFrom = visit_Import
 
     def visit_FunctionDef(self, node: _Function) -> None:
-        self._visit_all([*getattr(node, "decorator_list", ()), node.args])
+        for decorator in getattr(node, "decorator_list", ()):
+            self.visit(decorator)
+            if "." in (path := dotted(decorator)):  # Such as `@app.route` or `@show.register`.
+                self._mutate(path.partition(".")[0])
+        self.visit(node.args)
         body: Sequence[ast.AST] = node.body if isinstance(node.body, list) else [node.body]
         parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
         own, declared = _scope_of(body)
@@ -252,8 +262,9 @@ class _Reader(ast.NodeVisitor):
             self._mutate(root_of(node.args[0]))
         if "out" in keywords:
             self._mutate(root_of(keywords["out"]))
-        if function in ("query", "eval") and node.args and isinstance(node.args[0], ast.Constant):
-            for name in re.findall(r"@(\w+)", str(node.args[0].value)):  # As pandas finds them.
+        for part in ast.walk(node.args[0]) if function in ("query", "eval") and node.args else ():
+            text = part.value if isinstance(part, ast.Constant) else ""
+            for name in re.findall(r"@(\w+)", str(text)):  # As pandas finds them.
                 self._read(name)
 
     def _dynamic(self, function: str, node: ast.Call) -> None:

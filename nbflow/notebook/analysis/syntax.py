@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 _MAGIC_METHODS = ("run_line_magic", "run_cell_magic", "system", "getoutput")
 _TIMING_MAGICS = ("time", "timeit", "prun", "capture")
-_EXPANDED = re.compile(r"\$\{?([^\W\d]\w*)|\{\s*([^\W\d]\w*)")
+_EXPANDED = re.compile(r"\$\w+|\{[^{}]*\}")
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 
 
 class Magic(NamedTuple):
@@ -28,7 +29,8 @@ class Magic(NamedTuple):
 
     @property
     def expanded_names(self) -> list[str]:
-        return [dollar or braced for dollar, braced in _EXPANDED.findall(self.line)]
+        text = f"{self.line}\n{self.body}" if self.name == "sql" else self.line
+        return _NAME.findall(" ".join(_EXPANDED.findall(text)))
 
 
 def statements(source: str) -> list[ast.stmt]:

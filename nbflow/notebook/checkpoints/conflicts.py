@@ -1,9 +1,9 @@
 """Finds that two branches which ran side by side needed to run in order."""
 
 from nbflow.notebook.analysis.flow import Flow
+from nbflow.notebook.analysis.libraries import FIGURES
 from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP
-from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.settings import FOLDER_KEY, GENERATOR_KEYS
 from nbflow.notebook.checkpoints.state import clash
@@ -25,9 +25,8 @@ def find_conflict(above: Checkpoint, below: Checkpoint, flow: Flow) -> str | Non
     if FOLDER_KEY in above.settings:
         names.add("the working folder")
     if any(call.endswith("getenv") for call in effects.calls) or "os" in effects.reads:
-        code = " ".join(statement.text for statement in effects.statements)
         variables = (key.partition("/")[2] for key in above.settings if key.startswith("environ/"))
-        names.update(name for name in variables if repr(name) in code)
+        names.update(name for name in variables if repr(name) in effects.code)
     if not names:
         return None
     return clash(

@@ -5,6 +5,7 @@ holds, it has that object's address instead. So an unchanged variable is never w
 chunks from different branches can share what they both started from.
 """
 
+import collections
 import datetime
 import decimal
 import enum
@@ -16,23 +17,30 @@ import sys
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
+from nbflow.notebook.checkpoints import bulk
+from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.definitions import exactly, is_from_cell, reduce_definition
 from nbflow.notebook.checkpoints.modules import Belongings
+from nbflow.notebook.checkpoints.objects import Reducer, is_a, reduce_hook, reducer_for
 from nbflow.store.packs import Bytes
 from nbflow.store.pickling import FaithfulPickler
 
 Address = tuple[str, int]  # A chunk's key, and a place among its objects.
 
-ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _IMMUTABLE = (
     *ATOMS, tuple, frozenset, range, slice, pickle.PickleBuffer, PurePath, re.Pattern, enum.Enum,
     datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo, decimal.Decimal,
     types.ModuleType, types.CodeType, types.BuiltinFunctionType,
     types.MappingProxyType, types.GenericAlias, types.UnionType, types.EllipsisType,
+)  # fmt: skip
+_CONTAINERS = (
+    object, list, tuple, dict, set, collections.deque, collections.defaultdict,
+    collections.OrderedDict, types.SimpleNamespace, types.CellType, types.FunctionType,
+    types.MethodType, partial,
 )  # fmt: skip
 _MANY = 500  # Items, above which a container of atoms is pickled in one go.
 
@@ -42,6 +50,7 @@ class Pickled:
     parts: list[Bytes]
     objects: list[Any]  # Those that other variables may share.
     borrowed: set[str]  # The keys of the chunks that it refers to.
+    handles: list[Any]  # What it left out, as that can't be pickled.
 
 
 @dataclass
@@ -49,17 +58,42 @@ class Walk:
     """One pass over a namespace, during which no user code runs."""
 
     belongings: Belongings
+    in_bulk: bool = False  # The form then depends on all that refers to a value's parts.
     owners: dict[int, Address] = field(default_factory=dict)
     objects: dict[Address, Any] = field(default_factory=dict)  # Also keeps every `id` valid.
 
     def __post_init__(self) -> None:
         self.names = self.belongings.names()
+        self.reducers: dict[type, Reducer | None] = {}
 
-    def pickle(self, value: Any, alone: bool = False) -> Pickled:
+    def pickle(self, value: Any, alone: bool = False, around_handles: bool = False) -> Pickled:
         """`alone` gives a form that depends on the value only, and not on what shares it."""
-        pickler = _Pickler(self, alone)
-        parts = pickler.parts((value, pickler.objects))
-        return Pickled(parts, pickler.objects, pickler.borrowed)
+        return (_HolderPickler if around_handles else _Pickler)(self, alone).pickled(value)
+
+    def pickle_contents(self, value: Any) -> Pickled:
+        """Of a global in the user's own module, which would else be saved as just its name."""
+        pickler = _Pickler(self, alone=True)
+        name = self.belongings.singleton(value) or self.names.get(id(value))
+        if name and name[0] in self.belongings.own():
+            pickler.seen[id(value)] = None
+        return pickler.pickled(value)
+
+    def try_pickle(self, value: Any, **how: bool) -> Pickled | None:
+        try:
+            return self.pickle(value, **how)
+        except Exception:  # Pickling runs the value's own code.
+            return None
+
+    def handles_in(self, value: Any) -> list[Any]:
+        """What makes a value unsaveable: itself, or what a dict or a user's object holds."""
+        pickled = self.is_holder(value) and self.try_pickle(value, around_handles=True)
+        return pickled.handles if pickled and pickled.handles else [value]
+
+    def is_holder(self, value: Any) -> bool:
+        """Whether a copy of it, around the same handles, would do as well."""
+        own = ("__main__", "abc", "typing", *self.belongings.own())
+        bases = (base for base in type(value).__mro__ if base not in _CONTAINERS)
+        return all(base.__module__ in own and "__del__" not in vars(base) for base in bases)
 
     def own(self, objects: Sequence[Any], addresses: Sequence[Address | None]) -> None:
         for each, address in zip(objects, addresses, strict=True):
@@ -69,20 +103,32 @@ class Walk:
 
 
 def unpickle(
-    parts: Sequence[Bytes], belongings: Belongings, find: Callable[[Address], Any]
+    parts: Sequence[Bytes],
+    belongings: Belongings,
+    find: Callable[[Address], Any],
+    handles: Sequence[Any] = (),
 ) -> tuple[Any, list[Any]]:
     """A chunk's value, and its objects in the order of their addresses."""
-    flat: dict[int, Any] = {}
+    whole: dict[int, Any] = {}
 
     def resolve(reference: tuple[Any, ...]) -> Any:
-        kind, first, second = reference
-        if kind == "flat":
-            if first not in flat:
-                flat[first] = pickle.loads(second)
-            return flat[first]
-        return belongings.find(first, second) if kind == "name" else find((first, second))
+        match reference:
+            case "flat", place, data:
+                if place not in whole:
+                    whole[place] = pickle.loads(data)
+                return whole[place]
+            case "bulk", place, kind, blocks:
+                bulk.fill(whole.setdefault(place, kind()), blocks)
+                return whole[place]
+            case "handle", place:
+                return handles[place]
+            case "name", module, attribute:
+                return belongings.find(module, attribute)
+        return find(reference[1:])
 
-    value, objects = _load(parts, resolve)
+    # A library that evaluates text as it loads, as statsmodels does, looks in its caller's globals.
+    load = eval("lambda unpickler: unpickler.load()", belongings.namespace)
+    value, objects = load(_unpickler(parts, resolve))
     return value, objects
 
 
@@ -92,12 +138,11 @@ class _Reducer(FaithfulPickler):
         self._walk = walk
 
     def reducer_override(self, value: Any) -> Any:
-        if _is(value, "numpy", "ndarray"):
-            from nbflow.notebook.checkpoints.arrays import reduce_array
-
-            return reduce_array(value)
-        if _is(value, "matplotlib.cbook", "CallbackRegistry"):
-            return _reduce_callbacks(value)
+        kind, reducers = type(value), self._walk.reducers
+        if kind not in reducers:
+            reducers[kind] = reducer_for(value)
+        if reducer := reducers[kind]:
+            return reducer(value)
         reduced = reduce_definition(value, self._walk.belongings.namespace)
         if reduced is NotImplemented:
             reduced = super().reducer_override(value)
@@ -117,15 +162,19 @@ class _Pickler(_Reducer):
         self._alone = alone
         self.objects: list[Any] = []
         self.borrowed: set[str] = set()
-        self._seen: dict[int, Any] = {id(self.objects): None}
+        self.handles: list[Any] = []
+        self.seen: dict[int, Any] = {id(self.objects): None}
+
+    def pickled(self, value: Any) -> Pickled:
+        return Pickled(self.parts((value, self.objects)), self.objects, self.borrowed, self.handles)
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
         if kind in ATOMS or kind is tuple:
             return None
         identity = id(value)
-        if identity in self._seen:
-            return self._seen[identity]
+        if identity in self.seen:
+            return self.seen[identity]
         walk = self._walk
         if not _has_identity(value, walk):
             return ("name", "", "module") if walk.names.get(identity) == ("", "module") else None
@@ -134,16 +183,19 @@ class _Pickler(_Reducer):
         if not self._alone and (address := walk.owners.get(identity)):
             self.borrowed.add(address[0])
             return "chunk", *address
-        reference = None
-        if kind in (list, dict, set) and len(value) > _MANY and _is_flat(value):
-            reference = "flat", len(self.objects), pickle.PickleBuffer(pickle.dumps(value, 5))
-        self._seen[identity] = reference
+        place, self.seen[identity] = len(self.objects), None
         self.objects.append(value)
-        return reference
+        if kind in (list, dict, set) and len(value) > _MANY:
+            if _is_flat(value):
+                self.seen[identity] = "flat", place, pickle.PickleBuffer(pickle.dumps(value, 5))
+            elif walk.in_bulk and kind is not set:
+                self.seen[identity] = "bulk", place, kind, ()
+                return "bulk", place, kind, tuple(bulk.blocks_of(value))
+        return self.seen[identity]
 
     def reducer_override(self, value: Any) -> Any:
-        if _is(value, "nbflow.authoring.hooks", "BaseHook"):
-            return _reduce_hook(value, keeps_connection=not self._alone)
+        if is_a(value, "nbflow.authoring.hooks", "BaseHook"):
+            return reduce_hook(value, keeps_connection=not self._alone)
         if not _copies_on_write(value):
             return super().reducer_override(value)
         blocks = getattr(getattr(value, "_mgr", None), "blocks", None)
@@ -151,6 +203,16 @@ class _Pickler(_Reducer):
         frame = _FramePickler(self._walk, lends_memory=writes_in_place and not self._alone)
         head, *buffers = frame.parts(value)
         return _frame, (head, tuple(map(pickle.PickleBuffer, buffers)), tuple(frame.outside))
+
+
+class _HolderPickler(_Pickler):
+    def persistent_id(self, value: Any) -> Any:
+        walk, identity = self._walk, id(value)
+        is_new = type(value) not in ATOMS and identity not in self.seen
+        if is_new and not walk.is_holder(value) and not walk.try_pickle(value):
+            self.seen[identity] = "handle", len(self.handles)
+            self.handles.append(value)
+        return self.seen.get(identity) or super().persistent_id(value)
 
 
 class _FramePickler(_Reducer):
@@ -162,7 +224,7 @@ class _FramePickler(_Reducer):
         self.outside: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
-        if _is(value, "numpy", "ndarray") and value.dtype != object:
+        if is_a(value, "numpy", "ndarray") and value.dtype != object:
             is_shared = self._lends_memory and not isinstance(value.base, type(value))
             if not is_shared or not value.flags.writeable:
                 return None
@@ -174,7 +236,7 @@ class _FramePickler(_Reducer):
         return len(self.outside) - 1
 
     def reducer_override(self, value: Any) -> Any:
-        if _is(value, "numpy", "ndarray") and value.dtype == object:
+        if is_a(value, "numpy", "ndarray") and value.dtype == object:
             return _object_array, (_Cells(value.ravel().tolist()), value.shape)
         return super().reducer_override(value)
 
@@ -191,40 +253,15 @@ def _object_array(items: list[Any], shape: tuple[int, ...]) -> Any:
 
 
 def _frame(head: bytes, buffers: Sequence[Bytes], outside: Sequence[Any]) -> Any:
-    return _load([head, *buffers], outside.__getitem__)
+    return _unpickler([head, *buffers], outside.__getitem__).load()
 
 
-def _load(parts: Sequence[Bytes], resolve: Callable[[Any], Any]) -> Any:
+def _unpickler(parts: Sequence[Bytes], resolve: Callable[[Any], Any]) -> pickle.Unpickler:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, reference: Any) -> Any:
             return resolve(reference)
 
-    return Unpickler(io.BytesIO(parts[0]), buffers=parts[1:]).load()
-
-
-def _reduce_callbacks(registry: Any) -> Any:
-    """matplotlib's own way advances a counter, so that a figure would never look unchanged."""
-    make, arguments, state, *_ = registry.__reduce_ex__(5)
-    if isinstance(count := state.get("_cid_gen"), int):
-        registry._cid_gen = itertools.count(count)
-    return make, arguments, state
-
-
-def _reduce_hook(hook: Any, keeps_connection: bool) -> Any:
-    """Without the clients that it makes on first use, so that to use it is not to change it."""
-    make, arguments, state, *rest = hook.__reduce_ex__(5)
-    if isinstance(state, dict):
-        state = {
-            name: value
-            for name, value in state.items()
-            if not _is_made_on_use(type(hook), name) or (keeps_connection and name == "connection")
-        }
-    return make, arguments, state or None, *rest
-
-
-def _is_made_on_use(kind: type, name: str) -> bool:
-    found = getattr(kind, name, None)
-    return isinstance(found, cached_property) and found.func.__module__.startswith("nbflow.")
+    return Unpickler(io.BytesIO(parts[0]), buffers=parts[1:])
 
 
 def _has_identity(value: Any, walk: Walk) -> bool:
@@ -251,11 +288,7 @@ def _is_flat(container: Any) -> bool:
 
 
 def _copies_on_write(value: Any) -> bool:
-    if not any(_is(value, "pandas", name) for name in ("DataFrame", "Series", "Index")):
+    if not any(is_a(value, "pandas", name) for name in ("DataFrame", "Series", "Index")):
         return False
     pandas = sys.modules["pandas"]
     return not pandas.__version__.startswith("2.") or pandas.options.mode.copy_on_write is True
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from nbflow.model.records import UNMAPPED
 from nbflow.model.spec import TaskSpec
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Order
-from nbflow.notebook.checkpoints.figures import FIGURES
+from nbflow.notebook.checkpoints import hidden
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, checkpoint_folder
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
@@ -34,6 +35,7 @@ def restore(
     task_id: str,
     before: bool = False,
     known_as: RunName | None = None,
+    map_index: int = UNMAPPED,
 ) -> Restored:
     """Loads the variables of one notebook's `tasks` into `shell`, whose other names stay."""
     from nbflow.notebook.checkpoints.modules import Belongings
@@ -41,23 +43,25 @@ def restore(
     from nbflow.notebook.checkpoints.workspace import Workspace
 
     _fetch(project, run)
-    shelf = _shelf(project, run, tasks[0], known_as)
+    shelf = _shelf(project, run, tasks[0], known_as, map_index)
     order = Order({task.task_id: task.upstream for task in tasks})
     checkpoints = list(checkpoints_of(ran_above(task_id, order, states), states, shelf))
     if not before and checkpoints[0].state is TaskState.SUCCESS:
         checkpoints.append(shelf.read(task_id))
     if checkpoints[0].folder not in sys.path:
         sys.path.append(checkpoints[0].folder)  # For the modules beside the notebook.
-    workspace = Workspace(shell, shelf, Tracker(shell, shelf, False, set()), Belongings(shell))
+    workspace = Workspace(shell, shelf, Tracker(shell, shelf, False), Belongings(shell))
     workspace.settings.start = checkpoints[0].folder
     state = join(checkpoints, order)
-    workspace.move_to(state)
-    missing = {n: workspace.why_missing(n) for n in workspace.missing() if not workspace.remake(n)}
+    with workspace.hidden.as_variables():
+        workspace.move_to(state)
+        absent = (name for name in workspace.missing() if name not in hidden.NAMES)
+        missing = {n: workspace.why_missing(n) for n in absent if not workspace.remake(n)}
     for name in missing.keys() | state.clashes.keys():
         shell.user_ns.pop(name, None)  # An older value must not pass for the run's.
     missing |= state.clashes
     last = checkpoints[-1]
-    names = tuple(name for name in state.variables if name not in missing and name != FIGURES)
+    names = tuple(name for name in state.variables if name not in missing.keys() | hidden.NAMES)
     return Restored(names, missing, last.frame, _frame_locals(last, workspace))
 
 
@@ -85,8 +89,16 @@ def _frame_locals(checkpoint: Checkpoint, workspace: Any) -> dict[str, Any]:
     return found
 
 
-def _shelf(project: Project, run: int, task: TaskSpec, known_as: RunName | None = None) -> Shelf:
-    return Shelf(project, run, file_name(task.notebook) if task.notebook else "", known_as)
+def _shelf(
+    project: Project,
+    run: int,
+    task: TaskSpec,
+    known_as: RunName | None = None,
+    map_index: int = UNMAPPED,
+) -> Shelf:
+    return Shelf(
+        project, run, file_name(task.notebook, map_index) if task.notebook else "", known_as
+    )
 
 
 def _fetch(project: Project, run: int) -> None:

@@ -1,5 +1,6 @@
 """What a kernel does before and after each task."""
 
+import itertools
 import json
 import os
 import time
@@ -12,17 +13,17 @@ from nbflow.model.base import Record
 from nbflow.model.records import StoredValue
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.flow import Flow
-from nbflow.notebook.analysis.libraries import GENERATORS
+from nbflow.notebook.analysis.libraries import FIGURES, GENERATORS, RESULTS
 from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP, Order, Outline
-from nbflow.notebook.checkpoints import handles, seeds, transactions
+from nbflow.notebook.checkpoints import seeds
 from nbflow.notebook.checkpoints.conflicts import find_conflict
-from nbflow.notebook.checkpoints.figures import FIGURES
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
+from nbflow.notebook.checkpoints.unsaveable.live import Beginning, reads_earlier_rows
 from nbflow.notebook.checkpoints.workspace import Workspace
 from nbflow.store import values
 from nbflow.store.packs import digest
@@ -64,12 +65,15 @@ class Keeper:
         effects = self._flow.effects.values()
         reads = {name for each in effects for name in each.reads}
         imported = {path for e in effects for s in e.statements for path in s.imports.values()}
-        self._tracker = Tracker(shell, self._shelf, not self._order.is_line(), reads)
+        self._tracker = Tracker(shell, self._shelf, not self._order.is_line())
         self._workspace = Workspace(shell, self._shelf, self._tracker, Belongings(shell, imported))
         self._workspace.settings.patches = self._flow.patches
+        self._workspace.hidden.wanted = reads.intersection(RESULTS.values())
+        sizes = itertools.accumulate(map(len, self._cells.values()), initial=1)
+        self._shell, self._first_count = shell, dict(zip(self._cells, sizes, strict=False))
         self._ran: dict[str, TaskState] = {}
         self._identities: dict[str, int] = {}
-        self._progress: dict[str, dict[str, Any]] = {}
+        self._beginnings: dict[str, Beginning] = {}  # Of tasks that may be tried again.
 
     @property
     def kernel(self) -> str:
@@ -92,12 +96,13 @@ class Keeper:
 
     def begin(self, task_id: str, states: States, will_retry: bool = True) -> Begun:
         """Brings the kernel to the state that the task starts from."""
+        self._shell.execution_count = self._first_count[task_id]  # So `Out[3]` is Run All's.
         try:
-            begun = (
-                self._begin_live(task_id, states)
-                if self._unkept
-                else self._begin(task_id, states, will_retry)
-            )
+            if self._unkept:
+                begun = self._begin_live(task_id, states)
+            else:
+                with self._workspace.hidden.as_variables():
+                    begun = self._begin(task_id, states, will_retry)
         except LostCheckpoint as error:
             begun = Begun(problem=str(error))
         finally:
@@ -114,6 +119,8 @@ class Keeper:
             if self._unkept:
                 return Finished(xcoms)
             started = time.perf_counter()
+            if state is not TaskState.FAILED:
+                self._beginnings.pop(task_id, None)
             blank = Checkpoint(
                 task_id, state, self._code(task_id), follows=self._beside(task_id, self._ran)
             )
@@ -136,10 +143,13 @@ class Keeper:
             for each in self._order.tasks if self._shelf.folder.exists() else ():
                 self._shelf.discard(each)
         above = [] if task_id == SETUP else ran_above(task_id, self._order, states)
-        workspace.rewind(self._progress.get(task_id, {}), task_id)
+        if earlier := self._beginnings.pop(task_id, None):
+            workspace.rewind_handles(earlier, task_id)
         if workspace.state.tasks != above:
             state = join(checkpoints_of(above, states, self._shelf), self._order)
             notes = workspace.move_to(state)
+        if earlier:
+            workspace.rewind_holders(earlier)
         self._shelf.discard(task_id)
         if self._beside(task_id, self._order.tasks):
             for generator in GENERATORS - self._flow.seeded - workspace.state.seeders.keys():
@@ -148,11 +158,8 @@ class Keeper:
         if stopped := self._provide(task_id):
             return stopped
         seeds.watch()
-        held = workspace.hold_unsaveable()
-        self._progress[task_id] = {
-            key: transactions.mark(each, will_retry) or handles.progress(each)
-            for key, each in held.items()
-        }
+        effects = self._flow.effects[task_id]
+        self._beginnings[task_id] = workspace.note_beginning(effects, will_retry)
         return Begun(tuple(notes))
 
     def _provide(self, task_id: str) -> Begun | None:
@@ -162,7 +169,7 @@ class Keeper:
         for name, why in workspace.state.clashes.items():
             if name in reads or ANYTHING in reads:
                 return Begun(problem=why)
-        for name, variable in workspace.missing().items():
+        for name, variable in workspace.missing().items():  # As before any was made again.
             if path := self._points_into(variable.scratch, reads):
                 problem = (
                     f"Task {task_id!r} needs {path!r}, a temporary path that ended with {name!r}. "
@@ -170,8 +177,18 @@ class Keeper:
                 )
                 return Begun(problem=problem)
             is_read = name in reads
-            if (is_read or ANYTHING in reads) and not workspace.remake(name) and is_read:
+            if not (is_read or ANYTHING in reads):
+                continue
+            is_back = workspace.remake(name)
+            if is_read and not is_back:
                 problem = f"Task {task_id!r} needs {name!r}. {workspace.why_missing(name)}"
+                return Begun(problem=problem, holder=variable.holder)
+            if is_read and reads_earlier_rows(name, self._shell.user_ns[name], effects):
+                workspace.forget(name)
+                problem = (
+                    f"Task {task_id!r} fetches from {name!r} the rows of an earlier query, which "
+                    f"couldn't be saved. Run that query in this task. {self._shelf.remedy(SETUP)}"
+                )
                 return Begun(problem=problem, holder=variable.holder)
         return None
 

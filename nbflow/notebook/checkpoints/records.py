@@ -31,7 +31,8 @@ class Variable(Record):
     replaces: str | None = None  # The key that it had, if only its form has changed.
     why: str = ""  # It has no chunk.
     holder: str | None = None  # The kernel where it lives on.
-    changed_by: str | None = None  # The first task that used it.
+    changed_by: str | None = None  # The first task that changed it, or may have.
+    fingerprint: str | None = None  # Of its handles as they were made, if a use can be told by it.
     recipe: Recipe | None = None
     scratch: str | None = None  # A temporary file or folder that ends with it.
 

@@ -4,16 +4,23 @@ import random
 import sys
 from typing import Any
 
-from nbflow.notebook.analysis.libraries import NUMPY_RANDOM, PYTHON_RANDOM
+from nbflow.notebook.analysis.libraries import (
+    FAKER_RANDOM,
+    NUMPY_RANDOM,
+    PYTHON_RANDOM,
+    TORCH_RANDOM,
+)
 
+_MODULES = {NUMPY_RANDOM: "numpy.random", TORCH_RANDOM: "torch", FAKER_RANDOM: "faker.generator"}
 _plain_seed = random.seed
 _python_is_seeded = False
+_torch_seed: int | None = None
 
 
 def watch() -> None:
     """Forgets earlier seeds. The numbers to come stay the same."""
-    global _python_is_seeded
-    _python_is_seeded = False
+    global _python_is_seeded, _torch_seed
+    _python_is_seeded, _torch_seed = False, _chosen_torch_seed()
     if random.seed is _plain_seed:
         random.seed = _noting_seed
     if _numpy_is_seeded():
@@ -25,14 +32,25 @@ def watch() -> None:
 
 def seeded() -> list[str]:
     """The generators that got a seed since `watch`."""
-    return [PYTHON_RANDOM] * _python_is_seeded + [NUMPY_RANDOM] * _numpy_is_seeded()
+    has_seed = {
+        PYTHON_RANDOM: _python_is_seeded,
+        NUMPY_RANDOM: _numpy_is_seeded(),
+        TORCH_RANDOM: _chosen_torch_seed() not in (None, _torch_seed),
+    }
+    return [generator for generator, it_has in has_seed.items() if it_has]
 
 
 def scramble(generator: str) -> None:
     if generator == PYTHON_RANDOM:
         _plain_seed()
-    elif numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
+    elif module := sys.modules.get(_MODULES[generator]):
+        (module.random if generator == FAKER_RANDOM else module).seed()
+
+
+def _chosen_torch_seed() -> int | None:
+    """People choose small seeds, and PyTorch's own have 64 bits."""
+    get = getattr(sys.modules.get("torch"), "initial_seed", None)
+    return seed if get and (seed := get()) < 2**32 else None
 
 
 def _noting_seed(a: Any = None, version: int = 2) -> None:

@@ -1,10 +1,10 @@
 """The state of the process that isn't in variables: its folder, environment, options and so on."""
 
-import copy
 import decimal
 import inspect
 import locale
 import logging
+import operator
 import os
 import pkgutil
 import sys
@@ -12,18 +12,31 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nbflow.notebook.analysis.libraries import NUMPY_RANDOM, PYTHON_RANDOM
-from nbflow.notebook.checkpoints.graph import ATOMS, Walk, unpickle
+from nbflow.notebook.analysis.libraries import (
+    FAKER_RANDOM,
+    NUMPY_RANDOM,
+    PYTHON_RANDOM,
+    TORCH_RANDOM,
+)
+from nbflow.notebook.checkpoints.graph import Walk, unpickle
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.store.packs import digest
+from nbflow.notebook.checkpoints.own_modules import module_data, set_module_data
 
 FOLDER_KEY = "folder/"
-GENERATOR_KEYS = {PYTHON_RANDOM: "random/", NUMPY_RANDOM: "numpy.random/"}
+GENERATOR_KEYS = {
+    PYTHON_RANDOM: "random/",
+    NUMPY_RANDOM: "numpy.random/",
+    TORCH_RANDOM: "torch/",
+    FAKER_RANDOM: "faker/",
+}
 BEFORE_IMPORTS = ("folder", "environ", "path")
+# A figure that loads picks a backend, and a variable may be one of a module's globals.
+BEFORE_VARIABLES = ("matplotlib", "module")
 
 _UNSET: Any = object()
 _DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
@@ -48,7 +61,9 @@ class Settings:
             "folder": _Group(self._folder, lambda _, to: os.chdir(Path(self.start, to))),
             "environ": _Group(_environment, _set_environment),
             "path": _Group(lambda: _path(start_path), _set_path),
-            "module": _Group(self._module_data, self._set_module_data, defaults=dict),
+            "module": _Group(
+                lambda: module_data(belongings.own()), self._set_module_data, defaults=dict
+            ),
             "patch": _Group(self._patched, _patch, defaults=dict),
             **_LIBRARIES,
         }
@@ -64,12 +79,13 @@ class Settings:
             if group.module not in sys.modules:
                 continue
             defaults = self._defaults_of(name)
+            pickle = walk.pickle_contents if name == "module" else partial(walk.pickle, alone=True)
             for key, value in group.read().items():
                 with suppress(Exception):  # One that can't be pickled is left as it is.
                     if key not in defaults or not (
                         value is defaults[key] or value == defaults[key]
                     ):
-                        head, *buffers = walk.pickle(value, alone=True).parts
+                        head, *buffers = pickle(value).parts
                         found[f"{name}/{key}"] = _joined(head, buffers)
         return found
 
@@ -116,39 +132,14 @@ class Settings:
             if package in sys.modules and package not in self._belongings.own():
                 with suppress(AttributeError, ImportError):
                     owner, _, name = path.rpartition(".")
-                    found[path] = inspect.getattr_static(pkgutil.resolve_name(owner), name)
-        return found
-
-    def _module_data(self) -> dict[str, Any]:
-        """The globals of the user's own modules. They are not put into a file that was edited."""
-        found = {}
-        for name, module in self._belongings.own().items():
-            version = _version(module)
-            for key, value in list(vars(module).items()):
-                if key.startswith("__"):
-                    continue
-                if type(value) in ATOMS or isinstance(value, dict | list | set):
-                    found[f"{name}/{version}/{key}"] = copy.copy(value)
-                elif type(value).__module__ == name and hasattr(value, "__dict__"):
-                    found[f"{name}/{version}/{key}"] = dict(vars(value))
+                    holder = pkgutil.resolve_name(owner)
+                    look = inspect.getattr_static if isinstance(holder, type) else getattr
+                    found[path] = look(holder, name)
         return found
 
     def _set_module_data(self, path: str, value: Any) -> None:
-        name, version, key = path.split("/")
-        module = import_module(name)
-        if value is _UNSET or version != _version(module):
-            return
-        current = getattr(module, key, None)
-        is_fields = type(value) is dict
-        if type(current).__module__ == name and is_fields:
-            vars(current).update(value)
-        elif isinstance(current, list) and isinstance(value, list):
-            current[:] = value
-        elif isinstance(current, dict | set) and isinstance(value, type(current)):
-            current.clear()
-            current.update(value)
-        else:
-            setattr(module, key, value)
+        if value is not _UNSET:
+            set_module_data(path, value)
 
 
 def _patch(path: str, value: Any) -> None:
@@ -168,12 +159,6 @@ def _split(data: bytes) -> list[bytearray]:
         parts.append(bytearray(data[start + 8 : end]))
         start = end
     return parts
-
-
-def _version(module: Any) -> str:
-    with suppress(OSError):
-        return digest(Path(module.__file__).read_bytes())
-    return ""
 
 
 def _environment() -> dict[str, Any]:
@@ -233,10 +218,10 @@ def _target(handler: Any) -> tuple[str, ...] | None:
 def _set_logger(name: str, value: Any) -> None:
     if name == "/disable":
         return logging.disable(value)
-    if value is _UNSET:
+    if value is _UNSET and name.partition(".")[0] in sys.modules.keys() - {"__main__"}:
         return  # A library's own, which its import set up.
     logger = logging.getLogger(name)
-    level, logger.propagate, handlers = value
+    level, logger.propagate, handlers = (logging.NOTSET, True, []) if value is _UNSET else value
     logger.setLevel(level)
     live = {_target(handler): handler for handler in logger.handlers}
     logger.handlers = [handler for handler in logger.handlers if not _target(handler)]
@@ -254,19 +239,33 @@ def _set_logger(name: str, value: Any) -> None:
 
 
 def _state_of(module: str, get: str, put: str) -> _Group:
+    def call(path: str, *arguments: Any) -> Any:
+        return operator.attrgetter(path)(sys.modules[module])(*arguments)
+
     def write(_: str, state: Any) -> None:
         if state is not _UNSET:
-            getattr(sys.modules[module], put)(state)
+            call(put, state)
 
-    return _Group(lambda: {"": getattr(sys.modules[module], get)()}, write, module, dict)
+    return _Group(lambda: {"": call(get)}, write, module, dict)
 
 
-def _numpy_options(get: str, put: str) -> _Group:
+def _options_of(module: str, get: str, put: str) -> _Group:
     def write(_: str, options: Any) -> None:
         if options is not _UNSET:
-            getattr(sys.modules["numpy"], put)(**options)
+            getattr(sys.modules[module], put)(**options)
 
-    return _Group(lambda: {"": dict(getattr(sys.modules["numpy"], get)())}, write, "numpy")
+    return _Group(lambda: {"": dict(getattr(sys.modules[module], get)())}, write, module)
+
+
+def _set_torch(_: str, state: Any) -> None:
+    if state is not _UNSET:
+        torch = sys.modules["torch"]
+        torch.set_rng_state(torch.tensor(list(state), dtype=torch.uint8))
+
+
+def _torch() -> dict[str, Any]:
+    """As bytes, since a tensor's pickle holds its address and so never looks unchanged."""
+    return {"": bytes(sys.modules["torch"].get_rng_state().tolist())}
 
 
 def _pandas_defaults() -> dict[str, Any]:
@@ -290,10 +289,12 @@ def _matplotlib(name: str) -> dict[str, Any]:
 _LIBRARIES = {
     "random": _state_of("random", "getstate", "setstate"),
     "numpy.random": _state_of("numpy.random", "get_state", "set_state"),
-    "torch": _state_of("torch", "get_rng_state", "set_rng_state"),
+    "torch": _Group(_torch, _set_torch, "torch", dict),
+    "faker": _state_of("faker.generator", "random.getstate", "random.setstate"),
+    "sklearn": _options_of("sklearn", "get_config", "set_config"),
     "recursion": _state_of("sys", "getrecursionlimit", "setrecursionlimit"),
-    "numpy.print": _numpy_options("get_printoptions", "set_printoptions"),
-    "numpy.errors": _numpy_options("geterr", "seterr"),
+    "numpy.print": _options_of("numpy", "get_printoptions", "set_printoptions"),
+    "numpy.errors": _options_of("numpy", "geterr", "seterr"),
     "pandas": _Group(
         lambda: {key: sys.modules["pandas"].get_option(key) for key in _pandas_defaults()},
         lambda key, value: sys.modules["pandas"].set_option(key, value),

@@ -3,7 +3,7 @@
 import itertools
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -11,15 +11,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from nbflow.notebook.analysis.names import Usage
-from nbflow.notebook.checkpoints import handles
-from nbflow.notebook.checkpoints.graph import ATOMS, Address, Pickled, Walk
+from nbflow.notebook.checkpoints.bulk import ATOMS
+from nbflow.notebook.checkpoints.graph import Address, Pickled, Walk
 from nbflow.notebook.checkpoints.records import Chunk, Variable
 from nbflow.notebook.checkpoints.shelf import Shelf
+from nbflow.notebook.checkpoints.unsaveable import handles
 from nbflow.store.packs import digest
 
 _NOTHING: Any = object()
 _GONE = object()
-_RESULTS = ("_", "__", "___")
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Known:
     variable: Variable
     identity: int
     constant: Any = _NOTHING
-    form: str = ""  # A digest of its chunk, as it would be written now.
+    form: str = ""  # A digest of its chunk, as it would be written now, without its handles.
     content: str = ""  # The same without regard to sharing. Only branches need it.
     addresses: list[Address | None] = field(default_factory=list)  # Of its objects, as stored.
     borrowed: set[str] = field(default_factory=set)
@@ -46,11 +46,10 @@ class Changes:
 
 
 class Tracker:
-    def __init__(self, shell: Any, shelf: Shelf, has_branches: bool, reads: set[str]) -> None:
+    def __init__(self, shell: Any, shelf: Shelf, has_branches: bool) -> None:
         self.kernel = os.urandom(6).hex()
         self.known: dict[str, Known] = {}  # Oldest binding first: it owns what is shared.
         self._shell, self._shelf, self.has_branches = shell, shelf, has_branches
-        self._results = reads.intersection(_RESULTS)
         self._keys = (f"{self.kernel}.{count}" for count in itertools.count())
 
     def variables(self, among: Iterable[str] | None = None) -> dict[str, Any]:
@@ -60,11 +59,16 @@ class Tracker:
             name: value
             for name in list(namespace if among is None else among)
             if (value := namespace.get(name, _GONE)) is not _GONE
-            if hidden.get(name, _NOTHING) is not value or name in self._results
+            if hidden.get(name, _NOTHING) is not value
             if isinstance(name, str) and not (name[:2] == "__" == name[-2:] and len(name) > 4)
         }
 
-    def record(self, task_id: str, usage: Usage, walk: Walk) -> Changes:
+    def unsaveable(self) -> dict[str, Any]:
+        namespace = self._shell.user_ns
+        names = (name for name, known in self.known.items() if known.variable.key is None)
+        return {name: namespace[name] for name in names if name in namespace}
+
+    def record(self, task_id: str, usage: Usage, walk: Walk, code: Callable[[], str]) -> Changes:
         """Writes a chunk for each variable that differs from what was known."""
         namespace, changes = self._shell.user_ns, Changes()
         before = {  # A constant that is still in place needs no further look.
@@ -72,14 +76,14 @@ class Tracker:
             for name, known in self.known.items()
             if known.constant is not namespace.get(name, _GONE) or name in usage.surely_binds
         }
-        live = self.variables([*before, *self._unknown_names(), *self._results - self.known.keys()])
+        live = self.variables([*before, *self._unknown_names()])
         for name, known in before.items():
             if name not in live or known.identity != id(live[name]) or name in usage.surely_binds:
                 del self.known[name]
         for name in sorted(live, key=lambda each: each not in self.known):
             self._record(name, live[name], self.known.get(name), task_id, usage, walk, changes)
         changes.deleted = tuple((before.keys() | usage.surely_binds) - live.keys())
-        self._note_use(task_id, usage, namespace, changes)
+        self._note_use(task_id, usage, walk, code, changes)
         if self.has_branches:
             untouched = (usage.binds & self.known.keys()) - changes.bound.keys()
             changes.perhaps_bound = {name: self.known[name].variable.binding for name in untouched}
@@ -95,28 +99,35 @@ class Tracker:
         for name, variable in variables.items():
             value = namespace[name]
             known = self.known[name] = Known(variable, id(value), _constant(value))
-            if variable.key and known.constant is _NOTHING and (pickled := _try(walk, value)):
+            if variable.key is None:
+                known.form = self._around_handles(value, walk)
+            elif known.constant is _NOTHING and (pickled := walk.try_pickle(value)):
                 known.addresses = [stored_at.get(id(each)) for each in pickled.objects]
                 self._describe(known, value, pickled, walk)
                 walk.own(pickled.objects, known.addresses)
 
-    def live_objects(self, names: Iterable[str], walk: Walk) -> dict[Address, Any]:
-        """The objects of those variables that still are as they were stored."""
-        wanted, found = set(names), dict[Address, Any]()
+    def put_unsaveable(self, name: str, variable: Variable, value: Any, walk: Walk) -> None:
+        self._shell.user_ns[name] = value
+        self.known[name] = Known(variable, id(value), form=self._around_handles(value, walk))
+
+    def own_saved(self, walk: Walk) -> dict[str, dict[Address, Any]]:
+        """Tells `walk` the objects of each variable that is still as it was stored."""
+        found: dict[str, dict[Address, Any]] = {}
         for name, known in self.known.items():
-            if known.addresses and (pickled := _try(walk, self._shell.user_ns.get(name))):
-                if len(pickled.objects) != len(known.addresses):
-                    continue
-                walk.own(pickled.objects, known.addresses)
-                if name in wanted:
+            if not known.addresses:
+                found[name] = {}
+            elif pickled := walk.try_pickle(self._shell.user_ns.get(name)):
+                is_same = not walk.in_bulk or self._form(pickled) == known.form
+                if is_same and len(pickled.objects) == len(known.addresses):
+                    walk.own(pickled.objects, known.addresses)
                     pairs = zip(known.addresses, pickled.objects, strict=True)
-                    found |= {address: each for address, each in pairs if address}
+                    found[name] = {address: each for address, each in pairs if address}
         return found
 
     def store(self, value: Any, task_id: str, walk: Walk, changes: Changes) -> Variable:
         """For a value that is no variable, such as a local of a failing function."""
         key = next(self._keys)
-        if not (pickled := _try(walk, value)):
+        if not (pickled := walk.try_pickle(value)):
             return Variable(task_id, key, why=f"a {type(value).__name__}")
         changes.chunks[key] = self._shelf.put(pickled.parts, pickled.borrowed)
         return Variable(task_id, key, key)
@@ -140,8 +151,8 @@ class Tracker:
     ) -> None:
         if old and old.variable.key is None and name not in usage.reads | usage.binds:
             return
-        pickled = _try(walk, value)
-        if old and pickled and self._form(pickled) == old.form:
+        pickled = walk.try_pickle(value)
+        if old and old.variable.key and pickled and self._form(pickled) == old.form:
             return walk.own(pickled.objects, old.addresses)
         if old and not pickled and old.variable.key is None and name not in usage.binds:
             return
@@ -157,12 +168,14 @@ class Tracker:
                 known.variable = replace(known.variable, replaces=old.variable.key)
             walk.own(pickled.objects, known.addresses)
         else:
-            why, changed_by = f"a {type(value).__name__}", task_id if old else None
+            inside, why = walk.handles_in(value), f"a {type(value).__name__}"
+            known.form = self._around_handles(value, walk)
             known.variable = Variable(
                 *origin,
-                why=why,
+                why=why if inside[0] is value else f"{why} with a {type(inside[0]).__name__}",
                 holder=self.kernel,
-                changed_by=changed_by,
+                changed_by=task_id if old else None,
+                fingerprint=None if old else handles.fingerprint(inside),
                 scratch=handles.scratch_path(value),
             )
         self.known[name] = known
@@ -175,22 +188,36 @@ class Tracker:
         is_steady = self._content(self._shell.user_ns[name], walk) == new.content
         return is_steady or name in usage.exposes
 
-    def _note_use(self, task_id: str, usage: Usage, live: dict[str, Any], changes: Changes) -> None:
-        """A task that used an unsaveable value has changed it, and those made with it."""
-        for name in (usage.reads & self.known.keys()) - changes.bound.keys():
-            variable = self.known[name].variable
-            group = variable.recipe.makes if variable.recipe else (name,)
-            for member in group if variable.key is None else ():
-                known = self.known.get(member)
-                if not known or known.variable.key or member in changes.bound:
-                    continue
-                is_definition = isinstance(live[member], type) or hasattr(
-                    live[member], "__wrapped__"
+    def _note_use(
+        self, task_id: str, usage: Usage, walk: Walk, code: Callable[[], str], changes: Changes
+    ) -> None:
+        """To use an unsaveable value changes it, and those made with it, unless it shows not."""
+        values, used = self.unsaveable(), set[str]()
+        for name in (usage.reads & values.keys()) - changes.bound.keys():
+            recipe = self.known[name].variable.recipe
+            used.update(recipe.makes if recipe else (name,))
+        for name in (used & values.keys()) - changes.bound.keys():
+            known, value = self.known[name], values[name]
+            old = known.variable
+            now = old.fingerprint and handles.fingerprint(walk.handles_in(value), code())
+            is_stored_to = handles.is_definition(value) and name in usage.mutates
+            if is_stored_to or known.form != self._around_handles(value, walk):
+                now = None
+            if now and now == old.fingerprint:  # Such as a transaction that has now ended.
+                known.variable = replace(old, changed_by=None, holder=self.kernel)
+            else:
+                known.variable = replace(
+                    old,
+                    changed_by=old.changed_by or task_id,
+                    fingerprint=now and old.fingerprint,
+                    holder=self.kernel,
                 )
-                if not is_definition and not handles.is_stateless(live[member]):
-                    first = known.variable.changed_by or task_id
-                    known.variable = replace(known.variable, changed_by=first, holder=self.kernel)
-                    changes.altered[member] = known.variable
+            if known.variable != old:
+                changes.altered[name] = known.variable
+
+    def _around_handles(self, value: Any, walk: Walk) -> str:
+        pickled = walk.is_holder(value) and walk.try_pickle(value, alone=True, around_handles=True)
+        return self._form(pickled) if pickled else ""
 
     def _retired(
         self, before: dict[str, Known], usage: Usage, changes: Changes
@@ -214,18 +241,11 @@ class Tracker:
             known.content = self._content(value, walk)
 
     def _content(self, value: Any, walk: Walk) -> str:
-        alone = _try(walk, value, alone=True)
+        alone = walk.try_pickle(value, alone=True)
         return self._form(alone) if alone else ""
 
     def _form(self, pickled: Pickled) -> str:
         return digest("".join(map(self._shelf.digest, pickled.parts)).encode())
-
-
-def _try(walk: Walk, value: Any, alone: bool = False) -> Pickled | None:
-    try:
-        return walk.pickle(value, alone)
-    except Exception:  # Pickling runs the value's own code.
-        return None
 
 
 def _constant(value: Any) -> Any:

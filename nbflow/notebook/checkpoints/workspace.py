@@ -11,25 +11,28 @@ from msgspec.structs import replace
 
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.flow import Effects
-from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS
+from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS, DUCKDB
 from nbflow.notebook.analysis.names import Usage
 from nbflow.notebook.analysis.outline import SETUP
-from nbflow.notebook.checkpoints import handles, seeds
-from nbflow.notebook.checkpoints.figures import OpenFigures
+from nbflow.notebook.checkpoints import seeds
 from nbflow.notebook.checkpoints.graph import Address, Walk
+from nbflow.notebook.checkpoints.hidden import Hidden
 from nbflow.notebook.checkpoints.loading import Loader
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.records import Checkpoint, Recipe, Variable
-from nbflow.notebook.checkpoints.replay import recipe_for
 from nbflow.notebook.checkpoints.settings import (
     BEFORE_IMPORTS,
+    BEFORE_VARIABLES,
     FOLDER_KEY,
     GENERATOR_KEYS,
     Settings,
 )
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, Shelf, title
 from nbflow.notebook.checkpoints.state import State
-from nbflow.notebook.checkpoints.tracking import Changes, Known, Tracker
+from nbflow.notebook.checkpoints.tracking import Changes, Tracker
+from nbflow.notebook.checkpoints.unsaveable import handles
+from nbflow.notebook.checkpoints.unsaveable.live import Beginning
+from nbflow.notebook.checkpoints.unsaveable.replay import recipe_for
 
 
 class Workspace:
@@ -39,11 +42,12 @@ class Workspace:
         self.tracker = tracker
         self._shell, self._shelf, self._belongings = shell, shelf, belongings
         self._namespace: dict[str, Any] = shell.user_ns
-        self._figures = OpenFigures(self._namespace)
+        self.hidden = Hidden(shell)
         self._held: dict[str, Any] = {}  # Unsaveable values, by binding.
         self._errors: dict[str, str] = {}  # Why a binding didn't load, or couldn't be made again.
         self._settings_before: dict[str, bytes] = {}
         self._magics_run: set[tuple[str, str]] = set()
+        self._registered: set[str] = set()
 
     def save(
         self, blank: Checkpoint, effects: Effects, error: BaseException | None = None
@@ -53,10 +57,11 @@ class Workspace:
         usage.add(effects)
         if blank.state is TaskState.SUCCESS:
             usage.surely_binds = effects.surely_binds
-        walk = Walk(self._belongings)
-        with self._figures.as_variable():
-            changes = self.tracker.record(task_id, usage, walk)
-            self._add_recipes(task_id, effects, changes)
+        walk = self._walk()
+        self.hidden.wanted |= effects.mutates & {DUCKDB}
+        with self.hidden.as_variables():
+            changes = self.tracker.record(task_id, usage, walk, lambda: effects.code)
+            self._add_recipes(task_id, effects, changes, walk)
         frame, frame_locals = self._failing_frame(error)
         stored = {n: self.tracker.store(v, task_id, walk, changes) for n, v in frame_locals.items()}
         before, settings = self._settings_before, self.settings.read(walk)
@@ -83,47 +88,53 @@ class Workspace:
         self._settings_before = settings
         if blank.state is TaskState.SUCCESS:
             self._magics_run.update(checkpoint.magics)
+            self._registered.update(checkpoint.registrations)
             self._let_go()
         return checkpoint
 
-    def hold_unsaveable(self) -> dict[str, Any]:
-        """Keeps them for a retry, even if the task rebinds them. Returns them by binding."""
-        live = {
-            known.variable.binding: self._namespace[name]
-            for name, known in self.tracker.known.items()
-            if known.variable.key is None and name in self._namespace
-        }
+    def note_beginning(self, effects: Effects, will_retry: bool) -> Beginning:
+        """Keeps the unsaveable values for a retry, even if the task rebinds them."""
         # A file that is dropped must close, and so flush, as it would in Run All.
-        self._held |= {key: each for key, each in live.items() if not handles.is_output_file(each)}
-        return live
+        self._held |= {k: v for k, v in self._by_binding().items() if not handles.is_output_file(v)}
+        beginning = Beginning(self.tracker, self._belongings)
+        beginning.note(effects, will_retry)
+        return beginning
 
-    def rewind(self, progress: Mapping[str, Any], task_id: str) -> None:
-        """Gives up the iterators that an earlier attempt moved and that can't be moved back."""
-        for binding, place in progress.items():
-            if binding in self._held and not handles.rewind(self._held[binding], place):
-                del self._held[binding]
-                self._errors[binding] = f"An earlier attempt of {title(task_id)} used it up."
-                for name, known in list(self.tracker.known.items()):
-                    if known.variable.binding == binding:
-                        del self.tracker.known[name]
-                        self._namespace.pop(name, None)
+    def rewind_handles(self, beginning: Beginning, task_id: str) -> None:
+        """Gives up those that an earlier attempt moved and that can't be moved back."""
+        for binding in beginning.undo_handles():
+            self._held.pop(binding, None)
+            self._errors[binding] = f"An earlier attempt of {title(task_id)} may have used it up."
+            for name, known in list(self.tracker.known.items()):
+                if known.variable.binding == binding:
+                    self.forget(name)
+
+    def forget(self, name: str) -> None:
+        del self.tracker.known[name]
+        self._namespace.pop(name, None)
+
+    def rewind_holders(self, beginning: Beginning) -> None:
+        holders = beginning.undo_data()
+        for name, known in list(self.tracker.known.items()) if holders else ():
+            if (binding := known.variable.binding) in holders:
+                self._held[binding] = holders[binding]
+                self.tracker.put_unsaveable(name, known.variable, holders[binding], self._walk())
 
     def move_to(self, state: State) -> list[str]:
-        """Loads only what differs. Returns notes on what couldn't be put back."""
-        with self._figures.as_variable():
-            notes = self._move_to(state)
-        self._figures.reopen()
-        return notes
+        """Loads only what differs. Returns notes on what couldn't be put back.
 
-    def _move_to(self, state: State) -> list[str]:
-        self._held |= self.hold_unsaveable()
+        Like all that rewinds or remakes a value, it needs `hidden.as_variables`.
+        """
+        self._held |= self._by_binding()
         known = self.tracker.known
+        intact = self.tracker.own_saved(self._walk())
         staying = {
             name
             for name, variable in state.variables.items()
-            if variable.key and name in known and known[name].variable.key == variable.key
+            if variable.key and name in intact and known[name].variable.key == variable.key
         }
-        loader = self.loader(state, self.tracker.live_objects(staying, Walk(self._belongings)))
+        loader = self.loader(state, {at: each for n in staying for at, each in intact[n].items()})
+        del intact
         self.state, self.tracker.known = State(), {}
         for name in known.keys() - staying:
             self._namespace.pop(name, None)
@@ -135,7 +146,8 @@ class Workspace:
         }
         notes += self._register(state.registrations) + self.settings.write(state.settings)
         self.state = state
-        self.tracker.adopt(present, loader.objects, Walk(self._belongings))
+        self.tracker.adopt(present, loader.objects, self._walk())
+        self.hidden.put_back(present)
         self.note_settings()
         return [f"Couldn't restore {each}." for each in notes]
 
@@ -153,13 +165,15 @@ class Workspace:
             return name in self.tracker.known
         try:
             made = self._replay(variable.recipe)
+            now = handles.fingerprint(self._walk().handles_in(made[name]))
+            if variable.fingerprint not in (None, now):
+                raise ValueError("it lacks something that setup did to it")
         except Exception as error:
             self._errors[variable.binding] = f"Making it again failed: {_described(error)}."
             return False
         for member, other in self.missing().items():
             if member in made and other.recipe == variable.recipe and other.changed_by is None:
-                self._namespace[member] = made[member]
-                self.tracker.known[member] = Known(other, id(made[member]))
+                self.tracker.put_unsaveable(member, other, made[member], self._walk())
         return name in self.tracker.known
 
     def why_missing(self, name: str) -> str:
@@ -170,12 +184,21 @@ class Workspace:
         story = f"It is {variable.why} from {title(maker)}, which couldn't be saved"
         if variable.changed_by is not None:
             story += f", and {title(variable.changed_by)} has used it"
+        elif maker == SETUP and not variable.recipe:
+            story += ", and running the code that made it again could change files or tables"
         # What can be made again is as good as new until the first task that used it.
         restart = variable.changed_by if variable.recipe and variable.changed_by else maker
         return " ".join(filter(None, (f"{story}.", error, self._shelf.remedy(restart))))
 
     def loader(self, state: State, live: Mapping[Address, Any]) -> Loader:
         return Loader(self._shelf, state, self._belongings, live)
+
+    def _walk(self) -> Walk:
+        return Walk(self._belongings, in_bulk=not self.tracker.has_branches)
+
+    def _by_binding(self) -> dict[str, Any]:
+        known = self.tracker.known
+        return {known[n].variable.binding: each for n, each in self.tracker.unsaveable().items()}
 
     def _set_up_process(self, state: State) -> list[str]:
         self.settings.write(state.settings, BEFORE_IMPORTS)
@@ -191,12 +214,13 @@ class Workspace:
         for module in state.modules:
             with suppress(Exception):  # It may be optional. A variable that needs it will say.
                 import_module(module)
-        self.settings.write(state.settings, ("matplotlib",))  # A figure that loads picks a backend.
+        self.settings.write(state.settings, BEFORE_VARIABLES)
         return failed
 
     def _register(self, registrations: list[str]) -> list[str]:
         failed = []
-        for code in registrations:
+        done, self._registered = self._registered, self._registered.union(registrations)
+        for code in (each for each in registrations if each not in done):
             try:
                 with warnings.catch_warnings(action="ignore"):  # This kernel may have it already.
                     exec(code, self._namespace)
@@ -218,12 +242,6 @@ class Workspace:
         except Exception as error:
             self._errors[variable.binding] = _described(error)
             return False
-        if name in (
-            "_",
-            "__",
-            "___",
-        ):  # Else IPython takes it for the user's, and stops setting it.
-            setattr(self._shell.displayhook, name, self._namespace[name])
         return True
 
     def _replay(self, recipe: Recipe) -> dict[str, Any]:
@@ -249,14 +267,16 @@ class Workspace:
             self._namespace.update(before)
             self.settings.write(self._settings_before)
 
-    def _add_recipes(self, task_id: str, effects: Effects, changes: Changes) -> None:
+    def _add_recipes(self, task_id: str, effects: Effects, changes: Changes, walk: Walk) -> None:
         names = [name for name, variable in changes.bound.items() if variable.key is None]
         if not names:
             return
         variables = {name: known.variable for name, known in self.tracker.known.items()}
-        unsaveable = {name: self._namespace[name] for name in variables if not variables[name].key}
+        unsaveable = self.tracker.unsaveable()
         for name in names:
-            recipe = recipe_for(name, effects.statements, unsaveable, variables, task_id != SETUP)
+            recipe = recipe_for(
+                name, effects.statements, unsaveable, variables, task_id != SETUP, walk
+            )
             changes.bound[name] = replace(changes.bound[name], recipe=recipe)
             self.tracker.known[name].variable = changes.bound[name]
 

@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbflow.notebook.analysis.names import Statement
-from nbflow.notebook.checkpoints import handles
+from nbflow.notebook.checkpoints.graph import Walk
 from nbflow.notebook.checkpoints.records import Recipe, Variable
+from nbflow.notebook.checkpoints.unsaveable import handles
+from nbflow.notebook.checkpoints.unsaveable.reach import Reach
 
 _CONFIGURES = re.compile(
-    r"\.(set|create_(function|aggregate|collation)|register|enable|load_ext)\w*\(|"
-    r"\.execute\(f?['\"]\s*(pragma|set|use|attach)\b",
+    r"\.(set|create_(function|aggregate|collation)|register|enable|load_ext|autocommit)\w*\(|"
+    r"\.(execute|sql)\(((\w+\.)?text\()?f?['\"](\s|\\n)*(pragma|set|use|attach|load|install)\b",
     re.IGNORECASE,
-)
-_ACTS_OUTSIDE = re.compile(
-    r"\.(execute|commit|send|post|upload|write|delete|publish|to_sql|to_csv|system|Popen)\w*\("
 )
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
@@ -26,10 +25,12 @@ def recipe_for(
     unsaveable: Mapping[str, Any],
     variables: Mapping[str, Variable],
     only_definitions: bool,
+    walk: Walk,
 ) -> Recipe | None:
     """`unsaveable` and `variables` are as the statements left them."""
     group = _made_together(name, statements, unsaveable)
-    is_inward = all(handles.is_self_contained(unsaveable[each]) for each in group)
+    inside = [handle for each in group for handle in walk.handles_in(unsaveable[each])]
+    is_inward = all(map(handles.is_self_contained, inside))
     outward = set() if is_inward else {n for n in group if handles.leads_outside(unsaveable[n])}
     needed, written_below, inputs = set(group), set[str](), {}
     chosen: list[Statement] = []
@@ -40,7 +41,7 @@ def recipe_for(
         is_configuring = bool(now.stores or _CONFIGURES.search(statement.text))
         if not (now.binds & needed or changes - outward or (changes and is_configuring)):
             continue
-        if not _may_repeat(statement, only_definitions, is_inward or is_configuring):
+        if not _may_repeat(statement, only_definitions, is_inward, walk):
             return None
         chosen.append(statement)
         needed -= now.surely_binds
@@ -49,19 +50,20 @@ def recipe_for(
                 needed.add(read)
             elif read in variables:
                 inputs[read] = variables[read]
-    if needed & group or any(handles.is_output_file(unsaveable[each]) for each in group):
+    if needed & group or any(map(handles.is_output_file, inside)):
         return None
     if only_definitions and needed & variables.keys():
         return None
     return Recipe(tuple(each.text for each in chosen[::-1]), tuple(group), inputs, bool(outward))
 
 
-def _may_repeat(statement: Statement, only_definitions: bool, is_harmless: bool) -> bool:
+def _may_repeat(statement: Statement, only_definitions: bool, is_inward: bool, walk: Walk) -> bool:
     if isinstance(statement.node, _DEFINITIONS):
         return True
     if only_definitions or statement.opens_for_writing or statement.magics:
         return False
-    return is_harmless or not _ACTS_OUTSIDE.search(statement.text)
+    reach = Reach(statement.node, walk.belongings)
+    return not reach.acts_outside() and (is_inward or not reach.writes_to_database())
 
 
 def _made_together(

@@ -1,0 +1,227 @@
+"""Everyday objects that pickle refuses, or would bring back as something else."""
+
+import collections
+import io
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import cached_property, lru_cache
+from typing import Any
+
+from nbflow.store.pickling import FaithfulPickler
+
+Reducer = Callable[[Any], Any]
+
+_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+# Pickle calls these classes with arguments that a subclass may not take, or may build on again.
+_CALLED = (BaseException, collections.defaultdict, collections.OrderedDict)
+
+
+def is_a(value: Any, module: str, name: str) -> bool:
+    """Imports nothing, and runs none of the value's code."""
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+
+
+def reducer_for(value: Any) -> Reducer | None:
+    """The same for every value of its type."""
+    kind = type(value)
+    for (module, name), reducer in _REDUCERS.items():
+        if is_a(value, module, name):
+            return reducer
+    if kind in _FILES:
+        return _reduce_file
+    has_own_way = kind in FaithfulPickler.dispatch_table or issubclass(kind, type)
+    if has_own_way or kind.__reduce_ex__ is not object.__reduce_ex__:
+        return None
+    for base in _CALLED:
+        if issubclass(kind, base) and kind.__reduce__ is base.__reduce__:
+            is_called_alike = not hasattr(kind.__init__, "__code__")
+            return None if is_called_alike else _reduce_uncalled
+    is_plain = kind.__reduce__ is object.__reduce__ and not hasattr(kind, "__setstate__")
+    return _reduce_delegating if is_plain and hasattr(kind, "__getattr__") else None
+
+
+def reduce_hook(hook: Any, keeps_connection: bool) -> Any:
+    """Without the clients that it makes on first use, so that to use it is not to change it."""
+
+    def is_made_on_use(name: str) -> bool:
+        found = getattr(type(hook), name, None)
+        return isinstance(found, cached_property) and found.func.__module__.startswith("nbflow.")
+
+    make, arguments, state, *rest = hook.__reduce_ex__(5)
+    if isinstance(state, dict):
+        state = {
+            name: value
+            for name, value in state.items()
+            if not is_made_on_use(name) or (keeps_connection and name == "connection")
+        }
+    return make, arguments, state or None, *rest
+
+
+def _reduce_array(array: Any) -> Any:
+    from nbflow.notebook.checkpoints.arrays import reduce_array
+
+    return reduce_array(array)
+
+
+def _reduce_callbacks(registry: Any) -> Any:
+    """matplotlib's own way advances a counter, so that a figure would never look unchanged."""
+    make, arguments, state, *_ = registry.__reduce_ex__(5)
+    if isinstance(count := state.get("_cid_gen"), int):
+        registry._cid_gen = itertools.count(count)
+    return make, arguments, state
+
+
+def _reduce_file(file: Any) -> Any:
+    """What `with open(...) as f` leaves."""
+    if not file.closed or type(_raw(file)) is not io.FileIO:
+        raise TypeError("An open file can't be saved.")
+    mode = getattr(file, "mode", None) or _raw(file).mode.replace("b", "")
+    return _closed_file, (file.name, mode, getattr(file, "encoding", None))
+
+
+def _closed_file(name: Any, mode: str, encoding: str | None) -> Any:
+    with open(os.devnull, mode.replace("x", "w"), encoding=encoding) as file:
+        _raw(file).name = name
+    return file
+
+
+def _raw(file: Any) -> Any:
+    return getattr(getattr(file, "buffer", file), "raw", None)
+
+
+def _reduce_match(match: re.Match[Any]) -> Any:
+    for start in (match.pos, match.start()):
+        for method in ("search", "fullmatch"):
+            arguments = match.re, method, match.string, start, match.endpos
+            if (again := _match(*arguments)) and again.regs == match.regs:
+                return _match, arguments
+    return NotImplemented
+
+
+def _match(pattern: re.Pattern[Any], method: str, *arguments: Any) -> Any:
+    return getattr(pattern, method)(*arguments)
+
+
+def _reduce_row(row: Any) -> Any:
+    return _row, (tuple(row.keys()), tuple(row))
+
+
+def _row(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    cursor = _cursor_with(names)
+    return sys.modules["sqlite3"].Row(cursor, values)
+
+
+@lru_cache
+def _cursor_with(names: tuple[str, ...]) -> Any:
+    import sqlite3
+
+    columns = ('0 AS "{}"'.format(name.replace('"', '""')) for name in names)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        return connection.execute(f"SELECT {', '.join(columns)} WHERE 0")
+
+
+def _reduce_future(future: Future[Any]) -> Any:
+    if not future.done() or future.cancelled():
+        return NotImplemented
+    error = future.exception()
+    return _finished_future, (None if error else future.result(), error)
+
+
+def _finished_future(result: Any, error: BaseException | None) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_exception(error) if error else future.set_result(result)
+    return future
+
+
+def _reduce_asyncio_lock(lock: Any) -> Any:
+    """It remembers the event loop that it once waited in."""
+    fields = {name: each for name, each in vars(lock).items() if name != "_loop"}
+    return _blank, (type(lock),), fields
+
+
+def _reduce_orm_state(state: Any) -> Any:
+    if state.session is not None:
+        raise TypeError("A copy would not belong to its session, which would miss its changes.")
+    return NotImplemented
+
+
+def _reduce_widget(widget: Any) -> Any:
+    """With its observers, and without its link to a front end."""
+    from traitlets import EventHandler
+
+    rebuilt = ("_trait_notifiers", "_trait_validators", "_trait_values", "_model_id")
+    fields = {name: each for name, each in vars(widget).items() if name not in rebuilt}
+    traits = {name: each for name, each in widget._trait_values.items() if name != "comm"}
+    observers = [
+        (observer, name, event)
+        for name, events in widget._trait_notifiers.items()
+        for event, listed in events.items()
+        for observer in listed
+        if not isinstance(observer, EventHandler)
+    ]
+    return _blank_widget, (type(widget),), (fields, traits, observers), None, None, _fill_widget
+
+
+def _blank_widget(kind: Any) -> Any:
+    widget = kind.__new__(kind)
+    widget._model_id = None
+    widget.open()
+    return widget
+
+
+def _fill_widget(widget: Any, state: tuple[Any, Any, Any]) -> None:
+    fields, traits, observers = state
+    vars(widget).update(fields)
+    widget._trait_values.update(traits)
+    for observer in observers:
+        widget.observe(*observer)
+    widget.send_state()
+
+
+def _reduce_uncalled(value: Any) -> Any:
+    slots = {
+        name: getattr(value, name) for name in ("args", "default_factory") if _has(value, name)
+    }
+    items = iter(value.items()) if isinstance(value, dict) else None
+    return _blank, (type(value),), (vars(value), slots), None, items, _set_state
+
+
+def _has(value: Any, name: str) -> bool:
+    return hasattr(type(value), name) and not isinstance(getattr(type(value), name), property)
+
+
+def _blank(kind: Any) -> Any:
+    return kind.__new__(kind)
+
+
+def _reduce_delegating(value: Any) -> Any:
+    """Pickle would ask its `__getattr__` for `__setstate__`, before that has what it needs."""
+    make, arguments, state, items, pairs = object.__reduce_ex__(value, 5)
+    if state is None:
+        return NotImplemented
+    return make, arguments, state, items, pairs, _set_state
+
+
+def _set_state(target: Any, state: Any) -> None:
+    fields, slots = state if isinstance(state, tuple) else (state, {})
+    if fields:
+        vars(target).update(fields)
+    for name, value in slots.items():
+        getattr(type(target), name).__set__(target, value)
+
+
+_REDUCERS: dict[tuple[str, str], Reducer] = {
+    ("numpy", "ndarray"): _reduce_array,
+    ("matplotlib.cbook", "CallbackRegistry"): _reduce_callbacks,
+    ("re", "Match"): _reduce_match,
+    ("sqlite3", "Row"): _reduce_row,
+    ("concurrent.futures", "Future"): _reduce_future,
+    ("asyncio.mixins", "_LoopBoundMixin"): _reduce_asyncio_lock,
+    ("sqlalchemy.orm.state", "InstanceState"): _reduce_orm_state,
+    ("ipywidgets", "Widget"): _reduce_widget,
+}
