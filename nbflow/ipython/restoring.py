@@ -13,31 +13,30 @@ from nbflow.store.previews import preview
 _VALUE_CHARACTERS = 200
 
 
-def restore(
-    shell: Any, client: Client, dag_id: str, run_id: str | None, task_id: str | None, before: bool
-) -> None:
-    run, task, dag = _find(client, dag_id, run_id, task_id)
-    _restore(shell, client, run, task, dag, before)
+def restore(shell: Any, client: Client, dag_id: str, before: bool, **which: Any) -> None:
+    _restore(shell, client, *_find(client, dag_id, **which), before)
 
 
-def debug(shell: Any, client: Client, dag_id: str, run_id: str | None, task_id: str | None) -> None:
+def debug(shell: Any, client: Client, dag_id: str, run_id: str | None, **which: Any) -> None:
     run_id = run_id or client.runs.latest_failure(dag_id).run_id
-    run, task, dag = _find(client, dag_id, run_id, task_id)
+    run, task, dag = _find(client, dag_id, run_id, **which)
     if task.state not in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
         raise InputError(
-            f"{task.task_id} didn't fail in the run {run_id}. {run.run.reason} "
+            f"{_name(task)} didn't fail in the run {run_id}. {run.run.reason} "
             "`%nbflow restore` loads any task's variables."
         )
     failure = task.failure
-    print(f"{dag_id}: {task.task_id} failed in the run {run_id}.")
-    if failure and failure.cell and dag.spec.kind == "notebook":
-        cell = json.loads(client.dags.code(dag_id, run_id).text)["cells"][failure.cell - 1]
-        print(f"\nCell {failure.cell}:\n{''.join(cell['source'])}")
+    print(f"{dag_id}: {_name(task)} failed in the run {run_id}.")
+    group = _spec_of(dag, task).notebook
+    if failure and failure.cell and group is not None:
+        source = dag.spec.options["notebooks"][group]["source"] if group else dag.source
+        cell = json.loads(source)["cells"][failure.cell - 1]
+        print(f"\nCell {failure.cell}:\n{client.masker().mask(cell['source'])}")
     print(
         f"\n{(failure and (failure.traceback or failure.message)) or task.reason}".rstrip(),
         end="\n\n",
     )
-    if _spec_of(dag, task).notebook is None:
+    if group is None:
         return  # A Python task leaves no variables.
     try:
         restored = _restore(shell, client, run, task, dag, before=False)
@@ -53,11 +52,16 @@ def debug(shell: Any, client: Client, dag_id: str, run_id: str | None, task_id: 
 
 
 def _find(
-    client: Client, dag_id: str, run_id: str | None, task_id: str | None
+    client: Client, dag_id: str, run_id: str | None, task_id: str | None, map_index: int | None
 ) -> tuple[RunDetail, TaskView, PinnedDag]:
     run = client.runs.get(dag_id, run_id)
-    task = client.tasks.get(dag_id, run.run.run_id, task_id)
+    task = client.tasks.get(dag_id, run.run.run_id, task_id, map_index)
     return run, task, client.dags.pinned(dag_id, run.run.run_id)
+
+
+def _name(task: TaskView) -> str:
+    label = f" ({task.map_label})" if task.map_label else ""
+    return text.task_name(task.task_id, task.map_index) + label
 
 
 def _spec_of(dag: PinnedDag, task: TaskView) -> TaskSpec:
@@ -76,7 +80,7 @@ def _restore(
             "`%nbflow xcom` shows what it returned."
         )
     tasks = [each for each in dag.spec.tasks if each.notebook == notebook]
-    states = {each.task_id: each.state for each in run.tasks}
+    states = {each.task_id: each.state for each in run.tasks if each.map_index == task.map_index}
     restored = inspection.restore(
         shell,
         client.project,
@@ -86,9 +90,10 @@ def _restore(
         task.task_id,
         before,
         (run.run.dag_id, run.run.run_id),
+        task.map_index,
     )
     when = "before" if before else "at the failure of" if task.failure else "after"
-    print(f"Restored as they were {when} {task.task_id}: {', '.join(restored.names) or 'nothing'}")
+    print(f"Restored as they were {when} {_name(task)}: {', '.join(restored.names) or 'nothing'}")
     for name, why in restored.missing.items():
         print(f"Not restored: {name}. {why}")
     return restored

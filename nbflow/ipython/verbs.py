@@ -91,6 +91,7 @@ which_run = click.option("-r", "--run", "run_id", help="A run's id or date.")
 which_task = click.option(
     "-t", "--task", "task_id", help="[default: the failed one, else the last]"
 )
+which_index = click.option("--map-index", type=int, help="One index of a mapped notebook.")
 date = click.option("--date", help="The run's logical date.")
 output = click.option("--output", help="Also write the executed notebook here.")
 conf = click.option(
@@ -284,6 +285,7 @@ def status(kernel: Kernel, target: str | None, dag_id: str | None) -> None:
 @verb("restore --task clean --before")
 @which_task
 @which_run
+@which_index
 @click.option("--before/--after", help="The task's start or its end. [default: its end]")
 def restore(kernel: Kernel, target: str | None, dag_id: str | None, **choices: Any) -> None:
     """Load a run's variables into this kernel."""
@@ -295,6 +297,7 @@ def restore(kernel: Kernel, target: str | None, dag_id: str | None, **choices: A
 @verb("debug")
 @which_task
 @which_run
+@which_index
 def debug(kernel: Kernel, target: str | None, dag_id: str | None, **choices: Any) -> None:
     """Show the latest failure, and load its variables into this kernel."""
     from nbflow.ipython import restoring

@@ -47,6 +47,7 @@ class Script:
     dag: DagSpec
     group: str = ""  # Its task group, inside a Python DAG.
     parameters: Mapping[str, Any] = field(default_factory=dict)  # The run's overrides.
+    label: str | None = None  # Tells the indexes of a mapped notebook apart.
 
     def executed_notebook(self, output: Path) -> ExecutedNotebook:
         executed = ExecutedNotebook(self.notebook, self.plan, output)
@@ -129,6 +130,7 @@ class NotebookRun:
             skips=self._work_below(job.task.task_id) if ending.state is TaskState.SKIPPED else (),
             notes=tuple(attempt.notes),
             checkpoint_seconds=stock.seconds,
+            map_label=self.script.label,
         )
         return Outcome(job.id, ending.state, ending.reason, ending.may_retry, stock.xcoms, detail)
 

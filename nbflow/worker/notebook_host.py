@@ -170,7 +170,7 @@ class Host:
                 source = source_of(self._dag, job)
                 script, self._warm.imports = source.script(), source.imports
                 try:
-                    script = script.given(source.parameters(job, script))
+                    script = source.with_parameters(script, job)
                 except Exception:
                     # By the close a task has reported this, and the notebook is still wanted.
                     if job.kind is JobKind.EXECUTE:

@@ -17,9 +17,11 @@ from nbflow.notebook.injection import passable
 from nbflow.notebook.kernelspecs import choose_kernel
 from nbflow.notebook.overrides import overrides_of
 from nbflow.notebook.plan import plan_notebook
-from nbflow.notebook.running import Script
+from nbflow.notebook.running import Script, Secrets
 
 WriteLog = Callable[[str], None]
+
+_LABEL_CHARACTERS = 100
 
 
 class NotebookDag:
@@ -29,8 +31,8 @@ class NotebookDag:
     def script(self) -> Script:
         return self._read(self._source, self.spec.source_file, self.spec.options["kernel"])
 
-    def parameters(self, job: Job, script: Script) -> dict[str, Any]:
-        return overrides_of(self.spec, job)
+    def with_parameters(self, script: Script, job: Job) -> Script:
+        return script.given(overrides_of(self.spec, job))
 
     def call_back(self, job: Job, outcome: Outcome | None, write_log: WriteLog) -> None:
         """Before an attempt, or with its outcome after it. Only a Python DAG has callbacks."""
@@ -60,10 +62,17 @@ class GroupInDag(NotebookDag):
         tasks = tuple(replace(task, name=task_id) for task, task_id in named)
         return replace(script, plan=replace(script.plan, tasks=tasks), group=self._group)
 
-    def parameters(self, job: Job, script: Script) -> dict[str, Any]:
+    def with_parameters(self, script: Script, job: Job) -> Script:
         context = self._context(job)
-        given = context["task"].task_group.parameters_for(context)
-        return passable(given, job.run.id, script.plan.language)
+        group = context["task"].task_group
+        given = passable(group.parameters_for(context), job.run.id, script.plan.language)
+        script = script.given(given)
+        if not group.expansion:
+            return script
+        varying = ", ".join(f"{name}={given[name]}" for name in group.expansion.arguments(context))
+        secrets = Secrets()
+        secrets.refresh()  # Half of a secret would not be masked later.
+        return replace(script, label=secrets.mask(varying)[:_LABEL_CHARACTERS])
 
     def call_back(self, job: Job, outcome: Outcome | None, write_log: WriteLog) -> None:
         from nbflow.authoring.exceptions import AirflowException

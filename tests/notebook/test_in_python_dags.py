@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+from nbflow.ipython.verbs import obey
 from tests.support.commands import nbflow, run, states, write, xcoms
 from tests.support.notebooks import executed, log_of, printed, write_notebook
+from tests.support.shells import new_shell
 
 SALES = Path(__file__).parents[2] / "notebooks" / "sales.ipynb"
 
 
-def test_results_go_in_as_parameters_and_variables_come_out(project):
+def test_results_go_in_as_parameters_and_variables_come_out(project, capsys):
     write_notebook(
         project.root / "n.ipynb",
         "[parameters] frame = None\nfactor = 1\nday = ''",
@@ -52,6 +54,12 @@ def test_results_go_in_as_parameters_and_variables_come_out(project):
     assert printed(executed(project, name="once")) == "2030-01-31 3\n"
     assert printed(executed(project, name="each", map_index=1)) == "2030-01-31 300\n"
     assert "announced once.tell" in log_of(project, "once.tell")
+
+    shell = new_shell()
+    for index, total in enumerate((30, 300)):
+        obey(shell, f"restore d --task each.scale --map-index {index}")
+        assert shell.user_ns["total"] == total
+    assert "after each.scale[1] (factor=100): " in capsys.readouterr().out
 
 
 def test_a_group_with_an_unknown_parameter_fails_on_load(project):
