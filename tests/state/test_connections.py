@@ -60,7 +60,7 @@ def test_a_used_connection_is_opened_again(project, setup):
 def test_a_resume_never_goes_on_without_uncommitted_rows(project, setup):
     run = Run(project, outline(setup, a=f"{CREATE}; db.commit(); {INSERT}", b=COUNT))
     run.kernel().do("a")["db"].close()
-    with pytest.raises(Stopped, match="task 'a' has used it. Clear 'a'"):
+    with pytest.raises(Stopped, match=r"task 'a' has used it. Clear 'a'"):
         run.kernel().do("b")
 
 

@@ -53,7 +53,8 @@ SAVED = {
         "A.count += 1; result = Base.names, A.count",
     ),
     "errors with arguments of their own": (
-        "class Bad(Exception):\n    def __init__(self, a): super().__init__(f'bad {a}'); self.a = a",
+        "class Bad(Exception):\n    def __init__(self, a): "
+        "super().__init__(f'bad {a}'); self.a = a",
         "errors = [Bad(1)]",
         "errors.append(0); result = str(errors[0]), errors[0].a",
     ),
@@ -73,7 +74,8 @@ SAVED = {
     "long lists of records": (
         "import dataclasses, datetime\n@dataclasses.dataclass\nclass P: x: list",
         "rows = [{'n': n, 'p': P([n]), 'on': datetime.date.min} for n in range(3500)]\n"
-        "by_name = {str(n): (n, [n]) for n in range(1500)}; last = rows[-1]; inner = rows[5]['p'].x\n"
+        "by_name = {str(n): (n, [n]) for n in range(1500)}\n"
+        "last = rows[-1]; inner = rows[5]['p'].x\n"
         "pair = by_name['7']; rows[1200]['all'] = rows",
         "last['n'] += 1; inner.append(0); pair[1].append(0); rows[2500]['p'].x.append(0)\n"
         "result = rows[-1], rows[5], rows[2500], rows[1200]['all'] is rows, list(by_name.items())",

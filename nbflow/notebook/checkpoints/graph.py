@@ -25,7 +25,7 @@ from nbflow.notebook.checkpoints import bulk
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.definitions import exactly, is_from_cell, reduce_definition
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.notebook.checkpoints.objects import Reducer, is_a, reduce_hook, reducer_for
+from nbflow.notebook.checkpoints.objects import inherits, is_a, reduce_hook, reducer_for
 from nbflow.store.packs import Bytes
 from nbflow.store.pickling import FaithfulPickler
 
@@ -64,7 +64,6 @@ class Walk:
 
     def __post_init__(self) -> None:
         self.names = self.belongings.names()
-        self.reducers: dict[type, Reducer | None] = {}
 
     def pickle(self, value: Any, alone: bool = False, around_handles: bool = False) -> Pickled:
         """`alone` gives a form that depends on the value only, and not on what shares it."""
@@ -138,10 +137,7 @@ class _Reducer(FaithfulPickler):
         self._walk = walk
 
     def reducer_override(self, value: Any) -> Any:
-        kind, reducers = type(value), self._walk.reducers
-        if kind not in reducers:
-            reducers[kind] = reducer_for(value)
-        if reducer := reducers[kind]:
+        if reducer := reducer_for(type(value)):
             return reducer(value)
         reduced = reduce_definition(value, self._walk.belongings.namespace)
         if reduced is NotImplemented:
@@ -287,8 +283,13 @@ def _is_flat(container: Any) -> bool:
     return ATOMS.issuperset(map(type, itertools.chain(container, values)))
 
 
+@lru_cache(4096)
+def _is_of_pandas(kind: type) -> bool:
+    return any(inherits(kind, "pandas", name) for name in ("DataFrame", "Series", "Index"))
+
+
 def _copies_on_write(value: Any) -> bool:
-    if not any(is_a(value, "pandas", name) for name in ("DataFrame", "Series", "Index")):
+    if not _is_of_pandas(type(value)):  # type: ignore[arg-type]
         return False
     pandas = sys.modules["pandas"]
     return not pandas.__version__.startswith("2.") or pandas.options.mode.copy_on_write is True

@@ -23,14 +23,17 @@ _CALLED = (BaseException, collections.defaultdict, collections.OrderedDict)
 
 def is_a(value: Any, module: str, name: str) -> bool:
     """Imports nothing, and runs none of the value's code."""
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+    return inherits(type(value), module, name)
 
 
-def reducer_for(value: Any) -> Reducer | None:
-    """The same for every value of its type."""
-    kind = type(value)
+def inherits(kind: type, module: str, name: str) -> bool:
+    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
+
+
+@lru_cache(4096)
+def reducer_for(kind: Any) -> Reducer | None:
     for (module, name), reducer in _REDUCERS.items():
-        if is_a(value, module, name):
+        if inherits(kind, module, name):
             return reducer
     if kind in _FILES:
         return _reduce_file

@@ -6,13 +6,14 @@ import locale
 import logging
 import operator
 import os
+import pickle
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from nbflow.notebook.analysis.libraries import (
 from nbflow.notebook.checkpoints.graph import Walk, unpickle
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.own_modules import module_data, set_module_data
+from nbflow.store.packs import Bytes
 
 FOLDER_KEY = "folder/"
 GENERATOR_KEYS = {
@@ -79,14 +81,12 @@ class Settings:
             if group.module not in sys.modules:
                 continue
             defaults = self._defaults_of(name)
-            pickle = walk.pickle_contents if name == "module" else partial(walk.pickle, alone=True)
             for key, value in group.read().items():
                 with suppress(Exception):  # One that can't be pickled is left as it is.
                     if key not in defaults or not (
                         value is defaults[key] or value == defaults[key]
                     ):
-                        head, *buffers = pickle(value).parts
-                        found[f"{name}/{key}"] = _joined(head, buffers)
+                        found[f"{name}/{key}"] = _joined(_pickled(value, name, walk))
         return found
 
     def write(
@@ -148,8 +148,18 @@ def _patch(path: str, value: Any) -> None:
         setattr(pkgutil.resolve_name(owner), name, value)
 
 
-def _joined(head: Any, buffers: list[Any]) -> bytes:
-    return b"".join(len(part).to_bytes(8) + bytes(part) for part in (head, *buffers))
+def _pickled(value: Any, group: str, walk: Walk) -> Sequence[Bytes]:
+    if group == "module":
+        return walk.pickle_contents(value).parts
+    if group != "patch":
+        with suppress(Exception):  # Most are plain data, for which this is far quicker.
+            if b"__main__" not in (plain := pickle.dumps((value, []), 5)):
+                return [plain]
+    return walk.pickle(value, alone=True).parts
+
+
+def _joined(parts: Sequence[Bytes]) -> bytes:
+    return b"".join(len(part).to_bytes(8) + bytes(part) for part in parts)
 
 
 def _split(data: bytes) -> list[bytearray]:
@@ -274,6 +284,11 @@ def _pandas_defaults() -> dict[str, Any]:
     return {key: each.defval for key, each in options if key not in config._deprecated_options}
 
 
+def _pandas_options() -> dict[str, Any]:
+    tree = sys.modules["pandas._config.config"]._global_config  # `get_option` is slow.
+    return {key: reduce(operator.getitem, key.split("."), tree) for key in _pandas_defaults()}
+
+
 def _set_matplotlib(key: str, value: Any) -> None:
     if value is not _UNSET:
         dict.__setitem__(sys.modules["matplotlib"].rcParams, key, value)
@@ -296,7 +311,7 @@ _LIBRARIES = {
     "numpy.print": _options_of("numpy", "get_printoptions", "set_printoptions"),
     "numpy.errors": _options_of("numpy", "geterr", "seterr"),
     "pandas": _Group(
-        lambda: {key: sys.modules["pandas"].get_option(key) for key in _pandas_defaults()},
+        _pandas_options,
         lambda key, value: sys.modules["pandas"].set_option(key, value),
         "pandas",
         _pandas_defaults,
