@@ -201,4 +201,6 @@ def _id_of(path: Path, settings: Mapping[str, Any]) -> str:
 
 
 def _taken(dag_id: str, holder: str) -> Conflict:
-    return Conflict(f"The id {dag_id!r} is taken by {holder}. Choose another, with --dag.")
+    return Conflict(
+        f"The id {dag_id!r} is taken by {holder}. Choose another name (in a command, with --dag)."
+    )

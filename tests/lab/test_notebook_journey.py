@@ -55,12 +55,15 @@ def retype(page, cell, text):
 def test_tag_run_fail_debug_fix_resume(lab, page):
     write_notebook(
         lab.root / "journey.ipynb",
-        "[parameters] factor = 2",
+        "factor = 2",
         "rows = [3, 4]\nwith open('loads.txt', 'a') as file:\n    file.write('x')",
         "total = sum(rows) * factor / 0",
     )
     notebook = open_notebook(page, "journey.ipynb")
     cells = notebook.locator(".jp-Cell")
+    cells.nth(0).locator(".jp-InputPrompt").click(button="right")
+    page.get_by_text("Use Cell as Parameters").click()
+    expect(cells.nth(0).get_by_text("parameters", exact=True)).to_be_visible()
     cells.nth(1).locator(".jp-InputPrompt").click()
     cells.nth(1).locator("[data-command='nbflow:edit-task']").click()
     dialog(page).get_by_label("Name").fill("load")
@@ -150,6 +153,43 @@ def test_each_notebook_of_a_run_can_be_read_and_fetches_nothing(lab, page, other
     assert set(asked) == controls
 
 
+def test_a_mapped_notebook_is_debugged_fixed_and_resumed(lab, page):
+    write_notebook(
+        lab.root / "train.ipynb", "[parameters] depth = 1", "[task:fit] score = 1 / (depth - 2)"
+    )
+    write(
+        lab.root / "dags" / "search.py",
+        """
+        from nbflow import DAG, NotebookGroup, task
+
+        with DAG("search"):
+            @task
+            def best(scores):
+                raise ValueError(f"The best is {max(scores)}")
+
+            grid = NotebookGroup.partial("train", "train.ipynb").expand(depth=[1, 2])
+            best(grid.output("score"))
+        """,
+    )
+    view, notebook = open_dag(page, "search"), notebook_view(page)
+    lab.call("runs.trigger", dag_id="search")
+    expect(button(view, "Resume")).to_be_visible()
+    button(view, "Debug in a notebook").click()
+    expect(notebook.locator(".jp-InputPrompt").first).to_have_text("[1]:")
+    retype(page, notebook.locator(".jp-Cell").last, "print('depth is', depth)")
+    page.keyboard.press("Shift+Enter")
+    expect(notebook.locator(".jp-OutputArea").get_by_text("depth is 2")).to_be_visible()
+
+    page.get_by_role("tab", name="search", exact=True).click()
+    button(view, "Go to cell").click()
+    retype(page, notebook.locator(".jp-Cell.jp-mod-active", has_text="score ="), "score = depth")
+    page.get_by_role("tab", name="search", exact=True).click()
+    button(view, "Resume").click()
+    expect(view.get_by_role("group", name="Failure")).to_contain_text("The best is 2")
+    button(view, "Go to line").click()
+    expect(page.get_by_text("Ln 7, Col 1")).to_be_visible()
+
+
 def test_schedule_edit_rename_remove(lab, page):
     write_notebook(lab.root / "report.ipynb", "[parameters] region = 'EU'\nrows = 5", "print(rows)")
     file = lab.root / "dags" / "report.dag.toml"
@@ -173,6 +213,16 @@ def test_schedule_edit_rename_remove(lab, page):
     form.get_by_label("At", exact=True).fill("06:30")
     form.get_by_label("Retries").fill("2")
     form.get_by_label("Send alerts to").fill("team@example.com")
+    button(form, "Add it…").click()
+    adding = page.get_by_role("dialog", name="Add a connection")
+    adding.get_by_label("Host").fill("127.0.0.1")
+    button(adding, "Save").click()
+    expect(adding).to_have_count(0)
+    expect(button(form, "Add it…")).to_have_count(0)
+    assert [each["conn_id"] for each in lab.call("connections.list")] == ["smtp_default"]
+    assert "alert" not in saved(), "Saving the connection must not submit the schedule's form"
+    form.get_by_label("On success").check()
+    form.get_by_label("code in the report").uncheck()
     form.get_by_label("Delete runs after").fill("30")
     form.get_by_label("rows").fill("many")
     button(form, "Save").click()
@@ -187,6 +237,8 @@ def test_schedule_edit_rename_remove(lab, page):
         "tags": ["by hand"],
         "retries": 2,
         "alert": "team@example.com",
+        "alert_on": ["failure", "success"],
+        "report_code": False,
         "keep_days": 30,
         "params": {"rows": 7},
     }

@@ -159,3 +159,39 @@ def test_a_user_who_may_not_run_code_can_only_look(tmp_path):
         assert "needs the role admin" in lab.call("scheduler.start", 403)["message"]
         assert "needs the role op" in lab.call("variables.list", 403)["message"]
     assert not list(lab.root.iterdir())
+
+
+def test_ending_queued_runs_leaves_other_dags_alone(project):
+    site = Site(project)
+    for dag_id in ("ended", "other"):
+        source = f"from nbflow import DAG\ndag = DAG({dag_id!r}, schedule='@daily')\n"
+        write(project.dags / f"{dag_id}.py", source)
+        site.client.runs.backfill(site.client.dags.discover(dag_id), "2024-03-01", "2024-03-03")
+    call(site, Role.USER, "runs.cancel_queued", b'{"dag_id": "ended"}')
+    assert [run.state for run in site.client.runs.list("ended")] == ["failed"] * 3
+    assert [run.state for run in site.client.runs.list("other")] == ["queued"] * 3
+    site.client.close()
+
+
+def test_an_alert_s_missing_connection_is_named(project, monkeypatch):
+    def missing(*targets):
+        body = json.dumps({"targets": targets}).encode()
+        found = call(Site(project), Role.ADMIN, "schedules.missing_connections", body)
+        return [each["conn_id"] for each in json.loads(found)]
+
+    assert missing("a@example.com", "b@example.com") == ["smtp_default"]
+    assert missing("Slack:#data", "conn: pager") == ["slack_api_default", "pager"]
+    assert missing("https://me@example.com/hook", "") == []
+    monkeypatch.setenv("AIRFLOW_CONN_PAGER", "http://example.com")
+    monkeypatch.setenv("AIRFLOW__SMTP__SMTP_HOST", "localhost")
+    assert missing("a@example.com", "conn:pager") == []
+
+
+def test_a_notebook_does_not_run_under_a_scheduled_namesake(lab):
+    for folder in ("first", "second"):
+        (lab.root / folder).mkdir()
+        write_notebook(lab.root / folder / "twin.ipynb", "pass")
+    lab.call("schedules.save", notebook="first/twin.ipynb", schedule="@yearly", timezone="UTC")
+    refusal = lab.call("notebooks.run", 409, notebook="second/twin.ipynb")
+    assert "taken by first/twin.ipynb" in refusal["message"]
+    assert lab.call("notebooks.run", notebook="first/twin.ipynb")["dag_id"] == "twin"

@@ -38,13 +38,16 @@ export function showBadges(outline: LiveOutline, actions: Actions): void {
       const starts = node && planned[node.cells[0]] === cell.model;
       const problem = error?.cell === index + 1 ? error.message : undefined;
       const isParameters = holdsParameters(cell.model);
-      const edit = () => actions.edit(panel.content.widgets.indexOf(cell));
       if (!starts && !problem && !isParameters && !slots.has(cell)) return;
       render(
         <>
           {starts && (
             <div class="nbf-badge" role="group" aria-label={`Task ${node.task_id}`}>
-              <button class="nbf-link" title="Edit this task" onClick={edit}>
+              <button
+                class="nbf-link"
+                title="Edit this task"
+                onClick={() => actions.edit(panel.content.widgets.indexOf(cell))}
+              >
                 {node.task_id}
               </button>
               <span class="nbf-faint">{counted(node.cells.length, 'cell')}</span>
@@ -60,14 +63,8 @@ export function showBadges(outline: LiveOutline, actions: Actions): void {
             </div>
           )}
           {isParameters && (
-            <div class="nbf-badge nbf-parameters">
-              <button
-                class="nbf-link"
-                title="A run or a schedule can override these"
-                onClick={edit}
-              >
-                parameters
-              </button>
+            <div class="nbf-badge nbf-parameters" title="A run or a schedule can override these">
+              parameters
             </div>
           )}
           <Problem text={problem} />

@@ -79,7 +79,7 @@ export function Details({
         ]}
       />
       <Facts
-        title="Parameters"
+        title="Default parameters"
         facts={(spec.params ?? []).map(({ name, default: usual }) => [
           name,
           JSON.stringify(spec.preset_params?.[name] ?? usual ?? null)

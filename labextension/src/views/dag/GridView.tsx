@@ -70,6 +70,14 @@ function Cells({ grid, zone, run_id, task_id, onSelect }: Selection & { grid: Gr
     () => void (scroller.current!.scrollLeft = scroller.current!.scrollWidth),
     [grid.runs.length]
   );
+  // A task's panel takes room from the grid, which must not hide the run that was clicked.
+  useLayoutEffect(() => {
+    const head = scroller.current!.querySelector<HTMLElement>('.nbf-heads [aria-selected=true]');
+    const { left, right } = scroller.current!.getBoundingClientRect();
+    const box = head?.getBoundingClientRect();
+    if (box && (box.right > right || box.left < left))
+      scroller.current!.scrollLeft += box.right + 2 * ROW - right;
+  }, [run_id, task_id]);
   const step = (event: KeyboardEvent) => {
     if (!STEPS[event.key]) return;
     event.preventDefault();
