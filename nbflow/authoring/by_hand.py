@@ -1,6 +1,6 @@
 """Runs made by hand, in a unit test or a kernel. Their tasks and XComs last as long as the process.
 
-They are numbered from 0 downwards, as those in the database are from 1 upwards.
+They are numbered from -1 downwards, as those in the database are from 1 upwards. A rehearsal is 0.
 """
 
 import atexit
@@ -75,4 +75,4 @@ def _scratch_project() -> Project:
 
     folder = TemporaryDirectory(prefix="nbflow-")
     atexit.register(folder.cleanup)
-    return Project(Path(folder.name))
+    return Project(Path(folder.name), scratch=Path(folder.name))

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbflow.authoring import macros, scope
+from nbflow.authoring import by_hand, macros, scope
 from nbflow.authoring.arguments import as_list
 from nbflow.authoring.assets import InletEvents, OutletEvents, triggering_events
 from nbflow.authoring.dag_run import DagRun
@@ -30,6 +30,7 @@ from nbflow.model.states import RunState, RunType
 
 Maker = Callable[["Context"], Any]
 
+_INTERACTIVE_RUN = by_hand.new_run_number()
 _JSON_KINDS = ("any", "bool", "dict", "float", "int", "list", "str")
 
 
@@ -263,12 +264,22 @@ def context_by_hand() -> Context:
     """What a manual run started now would see. Its XComs last as long as the process."""
     from nbflow.model.timetables import local_zone
 
-    now = utcnow()
+    now, number = utcnow(), _INTERACTIVE_RUN
     spec = DagSpec("interactive", "", "", schedule=Schedule(timezone=local_zone()))
     run = RunRecord(
-        0, spec.dag_id, "interactive", "", RunType.MANUAL, RunState.RUNNING, now, now, now, now, now
+        number,
+        spec.dag_id,
+        "interactive",
+        "",
+        RunType.MANUAL,
+        RunState.RUNNING,
+        now,
+        now,
+        now,
+        now,
+        now,
     )
-    return build_context(spec, run, TaskRecord(0, "interactive", try_number=1, started_at=now))
+    return build_context(spec, run, TaskRecord(number, "interactive", try_number=1, started_at=now))
 
 
 def context() -> Context:

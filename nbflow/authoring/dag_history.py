@@ -77,11 +77,12 @@ class DagHistory:
     def iter_dagrun_infos_between(
         self, earliest: datetime | None, latest: datetime
     ) -> list[timetables.DagRunInfo]:
-        return timetables.infos_between(cast("DAG", self), earliest, latest)
+        found = timetables.runs_between(cast("DAG", self), earliest, latest)
+        return list(map(timetables.run_info, found))
 
     def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[Any]:
-        infos = self.iter_dagrun_infos_between(start_date, end_date or utcnow())
-        return [info.logical_date for info in infos]
+        found = timetables.runs_between(cast("DAG", self), start_date, end_date or utcnow())
+        return [to_pendulum(dates.logical_date) for dates in found]
 
     def next_dagrun_info(self, last: timetables.DataInterval | None) -> Any:
         dag = cast("DAG", self)

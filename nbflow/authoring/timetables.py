@@ -87,7 +87,7 @@ class Timetable:
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
         query = RunQuery((dag_id,), run_types=(RunType.SCHEDULED,), newest_first=True, limit=1)
         earlier = bridge.services().find_runs(query)
-        last = _info(earlier[0].dates).data_interval if earlier else None
+        last = run_info(earlier[0].dates).data_interval if earlier else None
         limits = to_pendulum(bounds.start_date), to_pendulum(bounds.end_date), bounds.catchup
         runs: list[RunDates] = []
         while len(runs) < _LISTED_AHEAD and (
@@ -104,7 +104,7 @@ class Timetable:
         return replace(bounds, ticks=listed, text=self.description or self.summary)
 
 
-def _info(dates: RunDates) -> DagRunInfo:
+def run_info(dates: RunDates) -> DagRunInfo:
     interval = DataInterval(to_pendulum(dates.interval_start), to_pendulum(dates.interval_end))
     return DagRunInfo(to_pendulum(dates.run_after), interval)
 
@@ -127,7 +127,7 @@ class _Known(Timetable):
 
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
         schedule, date = replace(Schedule(), **self._fields), to_utc(run_after)
-        return _info(timetables.manual_dates(schedule, Dialect.NBFLOW, date, date)).data_interval
+        return run_info(timetables.manual_dates(schedule, Dialect.NBFLOW, date, date)).data_interval
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
@@ -141,7 +141,7 @@ class _Known(Timetable):
             began, ended = to_utc(interval.start), to_utc(interval.end)
             last = RunDates(ended, began, began, ended)
         following = timetables.next_run(replace(bounds, **self._fields), last, utcnow(), None)
-        return _info(following) if following else None
+        return run_info(following) if following else None
 
 
 def _cron(*lines: str) -> dict[str, Any]:
@@ -304,7 +304,7 @@ def tick_beside(dag: DAG, moment: datetime, following: bool) -> datetime | None:
     return series.after(date) if following else series.before(date)
 
 
-def infos_between(dag: DAG, earliest: datetime | None, latest: datetime) -> list[DagRunInfo]:
+def runs_between(dag: DAG, earliest: datetime | None, latest: datetime) -> list[RunDates]:
     schedule = schedule_of(dag)
     since = to_utc(earliest or schedule.start_date or latest)
-    return list(map(_info, timetables.runs_between(schedule, since, to_utc(latest))))
+    return timetables.runs_between(schedule, since, to_utc(latest))
