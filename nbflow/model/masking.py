@@ -5,6 +5,8 @@ import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
+from os.path import commonprefix
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -26,6 +28,7 @@ _EMBEDDED = re.compile(
     r"|^(?:bearer|basic) (\S{16,})$",
     re.IGNORECASE,
 )
+_SHORTEST_PART = 8  # Less of a secret than this could turn up by chance.
 _SHORTEST_LINE = 20  # Of a key, whose lines may be shown one by one.
 
 
@@ -69,7 +72,7 @@ def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it stands, and as it looks in a URL, a repr, JSON, HTML, a shell or SQL."""
+    """A secret as it stands, and as it looks in a URL, a repr, JSON, HTML, Base64, a shell or SQL."""
     from html import escape
 
     raw, html = secret.encode(errors="replace"), escape(secret)
@@ -80,6 +83,7 @@ def _spellings(secret: str) -> set[str]:
         *(line for line in lines if len(line) >= _SHORTEST_LINE and "-----" not in line),
         *(quote(raw, safe) for safe in ("", "/", " +")),  # The last is SQLAlchemy's.
         quote_plus(raw),
+        *(_in_base64(raw, offset) for offset in range(3) if len(raw) >= _SHORTEST_PART),
         repr(secret)[1:-1],
         repr(raw)[2:-1],
         json.dumps(secret)[1:-1],
@@ -89,6 +93,22 @@ def _spellings(secret: str) -> set[str]:
         escape(secret, quote=False),
         *(secret.replace("'", quoted) for quoted in ("''", "\\'", "'\\''", "'\"'\"'")),
     }
+
+
+def _in_base64(raw: bytes, offset: int) -> str:
+    """The characters that `raw` alone decides, after that many bytes of something else."""
+    start, end = -(-offset * 4 // 3), (offset + len(raw)) * 4 // 3
+    return b64encode(bytes(offset) + raw).decode()[start:end]
+
+
+def _without_start(text: str, secret: str) -> str:
+    """A table or a preview cuts a long value short, and ends it with dots."""
+    start = -1
+    while (start := text.find(secret[:_SHORTEST_PART], start + 1)) >= 0:
+        end = start + len(commonprefix([secret, text[start : start + len(secret)]]))
+        if text.startswith(("..", "…"), end):
+            text = text[:start] + MASK + text[end:]
+    return text
 
 
 class Masker:
@@ -107,6 +127,10 @@ class Masker:
     def mask(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
+        if self._spellings and ("..." in text or "…" in text):
+            text = reduce(_without_start, self._spellings, text)
+            backwards = (spelling[::-1] for spelling in self._spellings)  # A repr keeps both ends.
+            text = reduce(_without_start, backwards, text[::-1])[::-1]
         return text
 
     def mask_json(self, value: Any) -> Any:

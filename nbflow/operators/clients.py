@@ -9,7 +9,7 @@ from typing import Any
 
 from nbflow.authoring import bridge
 from nbflow.authoring.connection import Connection
-from nbflow.authoring.exceptions import AirflowException
+from nbflow.authoring.exceptions import AirflowException, AirflowTaskTimeout
 from nbflow.authoring.hooks import BaseHook
 from nbflow.model.connection_formats import parse_extra
 from nbflow.model.errors import InputError, NbflowError
@@ -18,7 +18,7 @@ from nbflow.model.masking import Masker
 CONNECT_TIMEOUT = 30
 LONGEST_RETRY_AFTER = 300  # A server that asks for a longer wait is left to the task's retries.
 
-_NAMED = re.compile(r"connection '[^']+'\)")
+_NAMED = re.compile(r"connection (['\"].*['\"]|None)\)")
 _WORDS = {
     **dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True),
     **dict.fromkeys(("n", "no", "f", "false", "off", "0"), False),
@@ -112,17 +112,24 @@ class ClientHook(BaseHook):
         """Puts the connection's id into errors. They keep their class, which callers catch."""
         try:
             yield
+        except AirflowTaskTimeout as error:
+            self._name(error, subject)
+            raise
         except (NbflowError, AirflowException):
             raise
         except Exception as error:
-            label = f"connection {self.get_conn_id()!r}"
-            if _NAMED.search(str(error)) and label not in str(error):
-                raise  # Another hook's, met while this one was reading from it.
-            if label not in str(error):
-                _append(error, f" ({subject}, {label})" if subject else f" ({label})")
-            if label not in str(error):
-                raise AirflowException(f"{type(error).__name__}: {error} ({label})") from error
+            if not self._name(error, subject):
+                raise AirflowException(
+                    f"{type(error).__name__}: {error} (connection {self.get_conn_id()!r})"
+                ) from error
             raise
+
+    def _name(self, error: BaseException, subject: str) -> bool:
+        """It may name one already, even another hook's that this one was reading from."""
+        if not _NAMED.search(str(error)):
+            label = f"connection {self.get_conn_id()!r}"
+            _append(error, f" ({subject}, {label})" if subject else f" ({label})")
+        return bool(_NAMED.search(str(error)))
 
     def test_connection(self) -> tuple[bool, str]:
         try:
@@ -136,7 +143,7 @@ class ClientHook(BaseHook):
         raise NotImplementedError
 
 
-def _append(error: Exception, words: str) -> None:
+def _append(error: BaseException, words: str) -> None:
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{error.strerror}{words}"
     elif isinstance(message := vars(error).get("message"), str) and message in str(error):

@@ -1,7 +1,9 @@
+import json
 import subprocess
 from contextlib import suppress
 
 import psutil
+import pytest
 import redis
 
 from nbflow.model.spec import TaskSpec
@@ -11,6 +13,7 @@ from nbflow.worker.remote.transport import Session
 from tests.support.commands import COMMAND, write
 from tests.support.notebooks import write_notebook
 from tests.support.servers import wait_for
+from tests.support.web import web_server
 
 PIPELINE = """
 import os
@@ -142,3 +145,24 @@ def test_a_message_that_a_busy_broker_lost_is_sent_again(project, broker_url, mo
     broker.rpop("default", 2)
     transport.survey([lost, waiting], [taken])
     assert broker.llen("default") == 2
+
+
+@pytest.fixture
+def web():
+    with web_server() as server:
+        yield server
+
+
+def test_alerts_tell_of_a_notebook_that_ran_on_another_machine(team, web):
+    live = team.live
+    cells = "from steps import step", "[task:a] print('total', 6 * 7)", "[task:b] step('b')"
+    write_notebook(live.project.dags / "a.ipynb", *cells, alert=web.url, alert_on=["success"])
+    write_notebook(live.project.dags / "b.ipynb", "1 / 0  # the cell", alert=web.url)
+    team.add_worker("one")
+    live.start()
+    for dag_id in "ab":
+        live.ended(live.trigger(dag_id))
+    wait_for(lambda: len(web.requests) == 2, "both alerts")
+    sent = {body["event"]: body for body in (json.loads(each.body) for each in web.requests)}
+    assert "total 42" in sent["success"]["report"]
+    assert sent["failure"]["failures"][0]["source"] == "1 / 0  # the cell"

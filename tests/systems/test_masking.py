@@ -1,12 +1,15 @@
+import re
 import shlex
 from base64 import b64encode
 
+import pandas as pd
 import pytest
 from markupsafe import escape
 
 from nbflow.authoring.connection import Connection
 from nbflow.client.connections import without_secrets
 from nbflow.model.masking import Masker, connection_secrets, variable_secrets
+from nbflow.store.previews import preview
 
 PASSWORD = 'it\'s+"hunter2"/ñ@ x'
 SHOWN_AS = {
@@ -54,3 +57,17 @@ def test_a_listing_hides_a_secret_in_a_host():
     assert without_secrets(hook.record).host == "https://hooks.slack.com/services/***"
     db = Connection("db", "postgres", host="postgres", password="postgres")
     assert without_secrets(db.record).host == "postgres"
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab"])
+def test_base64_as_ssh_tasks_return_it(before):
+    shown = Masker([PASSWORD]).mask(b64encode(f"{before}{PASSWORD}\n".encode()).decode())
+    assert "***" in shown and len(shown) <= 12
+
+
+def test_a_long_secret_that_a_table_or_a_preview_cuts_short():
+    token = "".join(f"{n:03}x" for n in range(2000))
+    frame = pd.DataFrame({"token": [token]})
+    shown = [repr(frame), repr(preview(frame)), preview(token).text, preview([token]).text]
+    for text in shown:
+        assert "001x" in text and not re.search("001x|1999x", Masker([token]).mask(text))

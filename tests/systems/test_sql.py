@@ -248,11 +248,11 @@ def test_a_statement_is_cancelled_when_its_task_times_out(database_of, kind, sle
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
 
     def time_out(*ignored):
-        raise AirflowTaskTimeout
+        raise AirflowTaskTimeout("Timed out.")
 
     previous = signal.signal(signal.SIGUSR1, time_out)
     threading.Thread(target=interrupt).start()
-    with pytest.raises(AirflowTaskTimeout):
+    with pytest.raises(AirflowTaskTimeout, match="connection 'db'"):
         db.run(f"SELECT {sleep}")
     signal.signal(signal.SIGUSR1, previous)
     wait_for(lambda: not is_running(), "the statement's end", 4)

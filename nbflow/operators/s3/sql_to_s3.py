@@ -8,7 +8,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import Any
 
 from nbflow.authoring.context import Context
 from nbflow.model.errors import InputError
@@ -21,7 +21,7 @@ from nbflow.operators.sql.operators import database_hook
 _FORMATS = ("csv", "json", "parquet")
 _SUFFIX = re.compile(r"\.(csv|json|parquet)(\.gz)?$")
 
-Part = tuple[Any, Callable[[IO[bytes]], Any]]  # A file's label, and what writes it.
+Part = tuple[Any, Callable[[Any], Any]]  # A file's label, and what writes it.
 
 
 class SqlToS3Operator(S3Operator):

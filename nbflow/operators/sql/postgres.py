@@ -40,11 +40,9 @@ class PostgresHook(DbApiHook):
 
     def get_conn(self) -> Any:
         load_client("psycopg", "psycopg[binary]")
-        from nbflow.operators.sql.psycopg2_ways import Connection, Cursor, TupleDumper
+        from nbflow.operators.sql.psycopg2_ways import Connection
 
         conn = self._connect_for_engine(Connection)
-        conn.cursor_factory = Cursor
-        conn.adapters.register_dumper(tuple, TupleDumper)
         rows = load_client("psycopg.rows")
         factories = {"dictcursor": rows.dict_row, "realdictcursor": rows.dict_row}
         factories["namedtuplecursor"] = rows.namedtuple_row

@@ -4,7 +4,7 @@ import io
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 from psycopg import ClientCursor, rows, sql
@@ -44,7 +44,21 @@ class TupleDumper(Dumper):
     quote = dump
 
 
+class JsonDumper(Dumper):
+    """For `psycopg2.extras.Json`."""
+
+    def dump(self, obj: Any) -> bytes:
+        return str(obj.dumps(obj.adapted)).encode()
+
+
 class Connection(psycopg.Connection[Any]):
+    @classmethod
+    def connect(cls, *arguments: Any, **settings: Any) -> Self:
+        conn = super().connect(*arguments, cursor_factory=Cursor, **settings)
+        conn.adapters.register_dumper(tuple, TupleDumper)
+        conn.adapters.register_dumper("psycopg2._json.Json", JsonDumper)
+        return conn
+
     def __exit__(self, kind: Any, *error: Any) -> None:
         """Ends the transaction, and leaves the connection open."""
         if not self.closed:

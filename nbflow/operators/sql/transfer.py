@@ -49,7 +49,7 @@ class GenericTransfer(BaseOperator):
         pages = self._pages(database_hook(self.source_conn_id, self.source_hook_params))
         if process := self.rows_processor:
             pages = (call_with_context(process, [page], {}, context) for page in pages)
-        first = next(pages, [])  # A bad query must fail before `preoperator` drops anything.
+        first: Any = next(pages, [])  # A bad query must fail before `preoperator` drops anything.
         database_hook(self.destination_conn_id, self.destination_hook_params).insert_rows(
             self.destination_table,
             chain(first, chain.from_iterable(pages)),
