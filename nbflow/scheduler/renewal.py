@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from nbflow import version
@@ -12,6 +13,8 @@ from nbflow.system.project import Project
 
 log = logging.getLogger("nbflow.scheduler")
 
+_SETTLE_SECONDS = 0.5
+_INSTALL_SECONDS = 60
 _TRIAL = """
 import nbflow.scheduler.service
 from nbflow.system.project import Project
@@ -23,7 +26,9 @@ class Renewal:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._state = os.open(project.state, os.O_RDONLY)  # Held, so its number isn't reused.
-        self._tried = self._seen = self._stamps()
+        self._own = self._seen = self._stamps()
+        self._changed_at = self._try_at = 0.0
+        self._complaint = ""
 
     def project_is_gone(self) -> bool:
         try:
@@ -36,18 +41,34 @@ class Renewal:
 
     def should_restart(self) -> bool:
         """Once a change has settled, and only if a new scheduler would start."""
-        before, self._seen = self._seen, self._stamps()
-        if self._seen == self._tried or self._seen != before:
+        self._look()
+        now = time.monotonic()
+        if self._seen == self._own or now < self._try_at:
             return False
-        self._tried = self._seen
+        # An installation may not be finished, so it is tried again, ever less often.
+        self._try_at = now + (now - self._changed_at)
         try:
             command = [sys.executable, "-P", "-c", _TRIAL]
             subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
         except (OSError, subprocess.SubprocessError) as error:
             said = str(getattr(error, "stderr", "") or error).strip().rpartition("\n")[2]
-            log.error("Going on as before, since a restart would fail: %s", said)
+            if said != self._complaint:
+                log.error("Going on as before, since a restart would fail: %s", said)
+            self._complaint = said
             return False
         return True
+
+    def is_being_installed(self) -> bool:
+        """While nbflow's files are being replaced, a new run would fail to import them."""
+        self._look()
+        return (
+            self._seen[0] != self._own[0] and time.monotonic() < self._changed_at + _INSTALL_SECONDS
+        )
+
+    def _look(self) -> None:
+        if (stamps := self._stamps()) != self._seen:
+            self._seen, self._changed_at = stamps, time.monotonic()
+            self._try_at = self._changed_at + _SETTLE_SECONDS
 
     def _stamps(self) -> tuple[str, str]:
         return stamp_of(Path(version.__file__)), stamp_of(self._project.root / "nbflow.toml")

@@ -156,6 +156,8 @@ class Scheduler:
         held = self._folder.catalog.unsettled_files
         wake_at = self._agenda.next_wake(held)
         if wake_at and wake_at <= self._clock():
+            if self._renewal.is_being_installed():
+                return _GLANCE_SECONDS
             with self._leadership.write() as db:
                 made = self._agenda.fire_due(db, self._clock(), held)
             if made:

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
+from nbflow import version
 from nbflow.model.launch import KERNEL_DEFAULTS
 from nbflow.model.messages import Begin, Step
 from nbflow.system.exits import kill_tree
@@ -23,7 +24,7 @@ class WarmServers:
         self._fresh_for_kernels = Fresh(supervisor, KERNEL_DEFAULTS)
         self._servers: dict[tuple[str, ...], Forking] = {}  # The latest used comes last.
         self._spare_host: Child | None = None
-        self._packages = _packages_stamp()
+        self._packages, self._own = _packages_stamp(), _own_stamp()
         self.loaded: dict[str, Forking] = {}  # By source: those that loaded a file, for its run.
 
     def python(self, source: str = "") -> Forking:
@@ -52,8 +53,11 @@ class WarmServers:
         return host if host and not host.ended else launch(self.hosts(), HOST)
 
     def renew_if_stale(self) -> None:
-        """After a package was installed, upgraded or removed."""
-        if (stamp := _packages_stamp()) != self._packages:
+        """After a package was installed, upgraded or removed, unless that is nbflow itself.
+
+        Its files may be half there, and the scheduler is about to start a driver of their version.
+        """
+        if (stamp := _packages_stamp()) != self._packages and _own_stamp() == self._own:
             self._packages = stamp
             self.retire()
 
@@ -85,6 +89,12 @@ class WarmServers:
         if len(self._servers) > _KEPT_SERVERS:
             self._servers.pop(next(iter(self._servers))).retire()
         return server
+
+
+def _own_stamp() -> int | None:
+    with suppress(OSError):
+        return os.stat(version.__file__).st_ctime_ns
+    return None
 
 
 def _packages_stamp() -> list[int]:

@@ -63,6 +63,22 @@ def test_tasks_go_on_without_the_scheduler_and_the_next_adopts_their_driver(live
     assert live.driver_pid() == driver
 
 
+def test_a_task_that_waits_for_a_slot_runs_once_after_the_scheduler_is_killed(live, monkeypatch):
+    monkeypatch.setenv("NBFLOW_PARALLELISM", "1")
+    write_chain(live, names="b")
+    scheduler, first, _ = hold_at_b(live)
+    second = live.trigger()
+    wait_for(lambda: any(t.state == "scheduled" for t in live.tasks(second).values()), "the wait")
+
+    scheduler.kill()
+    live.start()
+    live.release("b")
+
+    assert live.ended(first).state == live.ended(second).state == "success"
+    assert live.steps() == ["b", "b"]
+    assert [live.tasks(run)["b"].slots for run in (first, second)] == [0, 0]
+
+
 @pytest.mark.parametrize("victim", ["driver", "everything"])
 def test_an_attempt_cut_short_by_our_own_crash_is_retried_without_its_delay(live, victim):
     write_chain(live)

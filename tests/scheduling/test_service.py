@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import pairwise
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 from nbflow.model.base import utcnow
-from nbflow.scheduler import daemon
+from nbflow.scheduler import consent, daemon
 from nbflow.store import dag_files, dags, variables
 from tests.support.commands import nbflow, write
 from tests.support.notebooks import write_notebook
@@ -104,16 +105,26 @@ def test_an_upgrade_restarts_it_on_the_new_code(live, tmp_path, monkeypatch):
     source = os.path.dirname(os.path.dirname(daemon.__file__))
     shutil.copytree(source, installed, ignore=shutil.ignore_patterns("labextension", "static"))
     monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    write_every_second(live, catchup=True)
     live.start()
-    live.driver_pid()
+    live.unpause()
+    wait_for(lambda: live.runs(state="success"), "a run")
 
+    (installed / "scheduler/keeper.py").rename(tmp_path / "not yet there")
     write(installed / "version.py", '__version__ = "99.0"')
+    wait_for(lambda: "a restart would fail" in live.log(), "a try at the half-installed version")
+    held = len(live.runs())
+    time.sleep(2)  # Time for more ticks to run, if they wrongly would.
+    assert len(live.runs()) == held
+    (tmp_path / "not yet there").rename(installed / "scheduler/keeper.py")
 
     def versions():
         status = daemon.status(live.database)
         return [each.version for each in (*status.schedulers, *status.drivers)]
 
     wait_for(lambda: versions() == ["99.0", "99.0"], "a new scheduler and driver")
+    wait_for(lambda: len(live.runs(state="success")) > held, "the ticks that were held")
+    assert gaps(live.runs()) == {timedelta(seconds=1)}
 
 
 def test_a_standby_takes_over_from_a_frozen_or_killed_leader_with_one_run_a_tick(live):
@@ -148,7 +159,10 @@ def test_after_downtime_only_the_latest_tick_runs(live):
     last = live.runs()[-1].logical_date
     wait_for(lambda: utcnow() > last + timedelta(seconds=3), "three ticks")
 
-    live.start()
+    consent.give(live.project)
+    with ThreadPoolExecutor() as jupyter_servers:
+        assert all(jupyter_servers.map(daemon.restart_if_enabled, [live.database] * 2))
+    assert len(live.scheduler_pids()) == 1
 
     late = wait_for(lambda: [run for run in live.runs() if run.logical_date > last], "a run")[0]
     with live.database.read() as db:
