@@ -1,9 +1,10 @@
 """`@asset`: a function that is an asset, the task that updates it, and that task's DAG."""
 
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from nbflow.authoring.assets import Asset
+from nbflow.authoring.assets import Asset, AssetAll
 from nbflow.authoring.context import get_current_context
 from nbflow.authoring.dag import DAG
 from nbflow.authoring.decorators import task
@@ -12,37 +13,58 @@ from nbflow.model import signatures
 Function = Callable[..., Any]
 
 
-def asset(
-    *,
-    schedule: Any,
-    name: str | None = None,
-    uri: str | None = None,
-    dag_id: str | None = None,
-    group: str = "asset",
-    extra: dict[str, Any] | None = None,
-    **dag_arguments: Any,
-) -> Callable[[Function], Asset]:
+class AssetDecorators:
     """The function may take `self`, `context`, context names, and other assets by their names."""
 
-    def define(function: Function) -> Asset:
-        own = Asset(name or function.__name__, uri, group=group, extra=extra)
-        parameters = signatures.signature(function).parameters.values()
-        wanted = [each.name for each in parameters if each.default is each.empty]
+    def __call__(
+        self,
+        *,
+        name: str | None = None,
+        uri: str | None = None,
+        group: str = "asset",
+        extra: dict[str, Any] | None = None,
+        **dag_arguments: Any,
+    ) -> Callable[[Function], Asset]:
+        def define(function: Function) -> Asset:
+            own = Asset(name or function.__name__, uri, group=group, extra=extra)
+            _make_dag(function, [own], **{"dag_id": own.name} | dag_arguments)
+            return own
 
-        def materialize() -> Any:
-            context = get_current_context()
-            special = {"self": own, "context": context}
-            arguments = {
-                key: special.get(key) or (context[key] if key in context else _named(function, key))
-                for key in wanted
-            }
-            return function(**arguments)
+        return define
 
-        with DAG(dag_id or own.name, schedule=schedule, **dag_arguments):
-            task(task_id=function.__name__, outlets=[own])(materialize)()
-        return own
+    def multi(
+        self, *, outlets: Iterable[Asset], **dag_arguments: Any
+    ) -> Callable[[Function], AssetAll]:
+        """For a function that updates several assets."""
 
-    return define
+        def define(function: Function) -> AssetAll:
+            updated = list(outlets)
+            _make_dag(function, updated, **{"dag_id": function.__name__} | dag_arguments)
+            return AssetAll(*updated)
+
+        return define
+
+
+asset = AssetDecorators()
+
+
+def _make_dag(function: Function, outlets: list[Asset], **dag_arguments: Any) -> None:
+    parameters = signatures.signature(function).parameters.values()
+    wanted = [
+        each.name
+        for each in parameters
+        if each.default is each.empty and "VAR" not in each.kind.name
+    ]
+
+    def materialize() -> Any:
+        context = get_current_context()
+        offered = ChainMap[str, Any]({"self": outlets[0], "context": context}, context)
+        return function(
+            **{key: offered[key] if key in offered else _named(function, key) for key in wanted}
+        )
+
+    with DAG(**dag_arguments):
+        task(task_id=function.__name__, outlets=outlets)(materialize)()
 
 
 def _named(function: Function, name: str) -> Asset:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from nbflow.authoring import bridge
 from nbflow.model.errors import InputError
@@ -38,6 +38,11 @@ class Asset(BaseAsset):
         self.uri = asset_uri(known_as)
         self.name = name if name and uri else self.uri
         self.group, self.extra = group, extra or {}
+
+    @staticmethod
+    def ref(*, name: str | None = None, uri: str | None = None) -> Asset:
+        """An asset that is defined elsewhere."""
+        return Asset(uri or name)
 
     def __eq__(self, other: object) -> bool:
         return self.uri == (other.uri if isinstance(other, Asset) else other)
@@ -72,6 +77,10 @@ class AssetAll(BaseAsset):
             if not isinstance(each, BaseAsset):
                 raise InputError(f"A schedule can wait only for assets, not for {each!r}.")
         self.objects = objects
+
+    def assets(self) -> Iterator[Asset]:
+        for each in self.objects:
+            yield from each.assets() if isinstance(each, AssetAll) else [cast(Asset, each)]
 
     def condition(self) -> AssetCondition:
         uris = tuple(each.uri for each in self.objects if isinstance(each, Asset))
@@ -119,14 +128,16 @@ class OutletEvents(dict[Asset | str, Outlet]):
                 for event in (self.get(asset) or self[asset.name]).added:
                     yield from (event, AssetEvent(asset.uri, event.extra))
             elif isinstance(asset, Asset):
-                yield AssetEvent(asset.uri, self[asset].extra)
+                for known_as in dict.fromkeys([asset.uri, asset.name]):  # For `Asset.ref`.
+                    yield AssetEvent(known_as, self[asset].extra)
 
 
 class Event:
     """One update of an asset, as a task sees it."""
 
-    def __init__(self, record: AssetEvent) -> None:
-        self.asset = self.dataset = Asset(record.asset)
+    def __init__(self, record: AssetEvent, declared: Iterable[Any] = ()) -> None:
+        same = (each for each in declared if isinstance(each, Asset) and each == record.asset)
+        self.asset = self.dataset = next(same, None) or Asset(record.asset)
         self.uri, self.extra, self.timestamp = record.asset, record.extra, record.at
         self.source_dag_id, self.source_run_id = record.dag_id, record.run_id
         self.source_task_id, self.source_map_index = record.task_id, record.map_index
@@ -150,7 +161,7 @@ class InletEvents:
 
     def __getitem__(self, asset: Asset | str | int) -> list[Event]:
         uri = uri_of(self._inlets[asset] if isinstance(asset, int) else asset)
-        return list(map(Event, bridge.services().find_asset_events(uri)))
+        return [Event(each, self._inlets) for each in bridge.services().find_asset_events(uri)]
 
     def for_asset(self, *, name: str | None = None, uri: str | None = None) -> list[Event]:
         named = (each for each in self._inlets if getattr(each, "name", None) == name)
@@ -160,11 +171,17 @@ class InletEvents:
 class _Key(str):
     """A URI that also serves as the asset, since Airflow 2 keys by one and 3 by the other."""
 
-    uri = name = property(str.__str__)
+    asset: Asset
+    uri = property(str.__str__)
+    name = property(lambda self: self.asset.name)
+    extra = property(lambda self: self.asset.extra)
+    group = property(lambda self: self.asset.group)
 
 
-def triggering_events(run: RunRecord) -> dict[str, list[Event]]:
+def triggering_events(run: RunRecord, declared: list[Asset]) -> dict[str, list[Event]]:
     by_asset: dict[str, list[Event]] = defaultdict(list)
     for record in run.asset_events:
-        by_asset[_Key(record.asset)].append(Event(record))
+        event, key = Event(record, declared), _Key(record.asset)
+        key.asset = event.asset
+        by_asset[key].append(event)
     return by_asset

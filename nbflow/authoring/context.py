@@ -175,6 +175,12 @@ def _key_text(context: Context) -> str:
     return f"{ti.dag_id}__{ti.task_id}__{context.get('ds_nodash') or ti.run_id}"
 
 
+def _triggering_events(context: Context) -> Any:
+    timetable = getattr(context["dag"], "timetable", None)  # A notebook has only its spec.
+    declared = list(timetable.asset_condition.assets()) if timetable else []
+    return triggering_events(context["dag_run"].record, declared)
+
+
 def _expanded_count(context: Context) -> int | None:
     task = getattr(context["dag"], "task_dict", {}).get(context["ti"].task_id)
     expansion = task and task.map_source
@@ -207,7 +213,7 @@ _ALWAYS: dict[str, Maker] = {
     "outlets": lambda context: getattr(context["task"], "outlets", []),
     "inlet_events": lambda context: InletEvents(context["inlets"]),
     "outlet_events": lambda context: OutletEvents(),
-    "triggering_asset_events": lambda context: triggering_events(context["dag_run"].record),
+    "triggering_asset_events": _triggering_events,
     "prev_start_date_success": _of_previous_success("start_date"),
     "prev_end_date_success": _of_previous_success("end_date"),
 }

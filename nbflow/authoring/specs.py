@@ -11,7 +11,7 @@ from nbflow.authoring.dag import DAG
 from nbflow.authoring.dates import to_pendulum, to_seconds, to_timedelta, to_utc
 from nbflow.authoring.operator import BaseOperator, arguments_of, checked_trigger_rule
 from nbflow.authoring.params import NOTSET, Param
-from nbflow.authoring.timetables import schedule_of
+from nbflow.authoring.timetables import Timetable, schedule_of
 from nbflow.model.base import Json, utcnow
 from nbflow.model.errors import InputError
 from nbflow.model.manifests import is_model, manifest
@@ -215,6 +215,8 @@ def _warnings(dag: DAG) -> list[str]:
         found.append(f"No task takes these default_args, so they do nothing: {', '.join(unused)}.")
     if not dag.rules.has_sla and (dag.sla_miss_callback or any(task.sla for task in dag.tasks)):
         found.append("Airflow 3 has no SLAs, so `sla` does nothing. Give the DAG a `deadline`.")
+    if type(dag.timetable).generate_run_id is not Timetable.generate_run_id:
+        found.append("The timetable's generate_run_id isn't used: runs get their usual ids.")
     start = dag.start_date
     if start and start.microsecond and start > utcnow() - timedelta(days=3650):
         found.append("start_date seems to move with the clock, so runs may never come due. Fix it.")

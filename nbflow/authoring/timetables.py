@@ -10,19 +10,20 @@ from msgspec.structs import replace
 
 from nbflow.authoring import bridge
 from nbflow.authoring.assets import AssetAll, BaseAsset
-from nbflow.authoring.dates import to_pendulum, to_utc
+from nbflow.authoring.dates import to_pendulum, to_utc, to_zone
 from nbflow.model import timetables
 from nbflow.model.errors import InputError
 from nbflow.model.schedule import Continuous, Cron, Dating, Every, Listed, Once, RunDates, Schedule
 from nbflow.model.services import RunQuery
 from nbflow.model.states import Dialect, RunType
-from nbflow.model.timetables.series import series_of
+from nbflow.model.timetables.series import Series, series_of
 
 if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
 
 _LISTED_AHEAD = 200
 _ANY_AGE = 1e12
+_INNER_STEPS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
 
 
 class DataInterval(NamedTuple):
@@ -61,6 +62,7 @@ class Timetable:
     """Extend it with `next_dagrun_info`. Its runs are worked out when the file is loaded."""
 
     description = ""
+    asset_condition = AssetAll()
     needs_start_date = can_be_scheduled = periodic = True
 
     @property
@@ -74,6 +76,9 @@ class Timetable:
 
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
         return DataInterval.exact(run_after)
+
+    def generate_run_id(self, *, run_type: str, logical_date: datetime, **extra: Any) -> str:
+        return f"{run_type}__{logical_date.isoformat()}"
 
     def validate(self) -> None:
         """Raise `AirflowTimetableInvalid` here to refuse the DAG."""
@@ -121,9 +126,34 @@ class _Known(Timetable):
         return str(self._fields.get("text", "None"))
 
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
+        for name in _INNER_STEPS:
+            if getattr(type(self), name, None) is not getattr(_Known, name, None):
+                raise InputError(
+                    f"nbflow never calls {type(self).__name__}.{name}. "
+                    "Override next_dagrun_info instead."
+                )
         if type(self).next_dagrun_info is not _Known.next_dagrun_info:
             return super().to_schedule(bounds, dag_id)
         return replace(bounds, **self._fields)
+
+    # Subclasses written for Airflow use these private names of its timetables.
+    _expression = property(lambda self: self._fields.get("text"))
+    _timezone = property(lambda self: to_zone(self._fields.get("timezone", "UTC")))
+
+    def _get_next(self, current: datetime) -> Any:
+        return to_pendulum(self._series(current).after(to_utc(current)))
+
+    def _get_prev(self, current: datetime) -> Any:
+        return to_pendulum(self._series(current).before(to_utc(current)))
+
+    def _align_to_next(self, current: datetime) -> Any:
+        return current if self._align_to_prev(current) == current else self._get_next(current)
+
+    def _align_to_prev(self, current: datetime) -> Any:
+        return to_pendulum(self._series(current).at_or_before(to_utc(current)))
+
+    def _series(self, anchor: datetime) -> Series:
+        return series_of(replace(Schedule(), **self._fields), to_utc(anchor))
 
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
         schedule, date = replace(Schedule(), **self._fields), to_utc(run_after)
@@ -235,24 +265,26 @@ class EventsTimetable(_Known):
         super().__init__(ticks=listed, text=description or f"{len(runs)} events")
 
 
-def _waiting_for(assets: Any) -> Any:
-    return AssetAll(*([assets] if isinstance(assets, BaseAsset) else assets)).condition()
+def _all_of(assets: Any) -> AssetAll:
+    return AssetAll(*([assets] if isinstance(assets, BaseAsset) else assets))
 
 
 class AssetTriggeredTimetable(_Known):
     def __init__(self, assets: Any) -> None:
-        super().__init__(assets=_waiting_for(assets))
+        self.asset_condition = _all_of(assets)
+        super().__init__(assets=self.asset_condition.condition())
 
 
 class AssetOrTimeSchedule(Timetable):
     def __init__(self, *, timetable: Timetable, assets: Any = None, datasets: Any = None) -> None:
-        self.timetable, self._condition = timetable, _waiting_for(assets or datasets)
+        self.timetable, self.asset_condition = timetable, _all_of(assets or datasets)
 
     def manual_interval(self, date: datetime) -> DataInterval | None:
         return self.timetable.manual_interval(date)
 
     def to_schedule(self, bounds: Schedule, dag_id: str) -> Schedule:
-        return replace(self.timetable.to_schedule(bounds, dag_id), assets=self._condition)
+        timed = self.timetable.to_schedule(bounds, dag_id)
+        return replace(timed, assets=self.asset_condition.condition())
 
 
 def to_timetable(schedule: Any, zone: tzinfo, dating: Dating) -> Timetable:

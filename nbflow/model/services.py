@@ -49,6 +49,7 @@ class RunRequest(Record):
     logical_date: datetime | None = None
     conf: dict[str, Json] = {}
     reset: bool = False  # Clear the run if it exists, instead of raising `Conflict`.
+    unless_paused: bool = False
 
 
 class Services(Protocol):

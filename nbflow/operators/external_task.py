@@ -17,6 +17,8 @@ from nbflow.model.spec import DagSpec
 from nbflow.model.states import RunState, TaskState
 from nbflow.model.timetables import parse_moment
 
+_NEVER_REACHED = ("shutdown", "restarting")
+
 
 class ExternalTaskSensor(StatelessSensor):
     """Waits for another DAG's run of the same date, or for tasks or a group in it.
@@ -151,7 +153,7 @@ def _call_date_function(function: Callable[..., Any], date: datetime, context: C
 
 def _states(given: Iterable[str | None], kind: type[StrEnum]) -> list[str]:
     try:
-        return list({kind(each or "none") for each in given})
+        return list({kind(each or "none") for each in given if each not in _NEVER_REACHED})
     except ValueError as error:
         raise AirflowException(f"{error}. Use any of: {', '.join(kind)}.") from None
 

@@ -68,6 +68,7 @@ class TriggerDagRunOperator(BaseOperator):
         allowed_states: Iterable[str] | None = None,
         failed_states: Iterable[str] | None = None,
         skip_when_already_exists: bool = False,
+        fail_when_dag_is_paused: bool = False,
         deferrable: bool = False,
         note: str | None = None,
         python_callable: Callable[..., Any] | None = None,
@@ -86,6 +87,7 @@ class TriggerDagRunOperator(BaseOperator):
         failing = ["failed"] if failed_states is None else failed_states
         self.failed_states = [RunState(each) for each in failing]
         self.skip_when_already_exists = skip_when_already_exists
+        self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.deferrable = deferrable
         self.note = note
         self.python_callable = python_callable
@@ -127,6 +129,7 @@ class TriggerDagRunOperator(BaseOperator):
             parse_moment(self.logical_date, "UTC") if self.logical_date else utcnow(),
             _json_object(self.conf),
             self.reset_dag_run,
+            self.fail_when_dag_is_paused,
         )
         try:
             return bridge.services().trigger_run(request)

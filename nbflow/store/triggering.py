@@ -18,6 +18,8 @@ def trigger(db: sa.Connection, request: RunRequest, now: datetime, owner: str | 
     dag = dags.require(db, request.dag_id)
     if dag.problem:
         raise InputError(dag.problem)
+    if dag.paused and request.unless_paused:
+        raise InputError(f"{dag.dag_id} is paused. Unpause it, or remove fail_when_dag_is_paused.")
     version = dag.version
     spec = versions.spec(db, version)
     conf = checked_conf(spec, request.conf, {})
