@@ -83,7 +83,7 @@ services:
 
   worker:
     <<: *nbflow
-    command: [nbflow, celery, worker]
+    command: [nbflow, celery, worker, --concurrency, "4"]
     stop_grace_period: 10m # Running tasks finish first.
     deploy:
       replicas: 2

@@ -22,6 +22,8 @@ DONE = Outcome(0, TaskState.SUCCESS)
 class Driver:
     """A ledger, with itself as the transport."""
 
+    batch_size = 1
+
     def __init__(self, database, name):
         self.sent, self.finished, self.fault = [], [], None
         self._sessions = Sessions(self, lambda: None)

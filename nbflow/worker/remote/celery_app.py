@@ -3,10 +3,13 @@
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
 
 from nbflow.model.errors import InputError, NbflowError, StoreError
 from nbflow.system.project import Project
@@ -60,7 +63,28 @@ class _Sent(NamedTuple):
     at: float
 
 
+def _for_redis(session: str, queue: str) -> bytes:
+    """Celery's message of protocol 2, as Kombu keeps it in Redis."""
+    number = os.urandom(16).hex()
+    properties = {
+        "body_encoding": "base64",
+        "delivery_tag": number,
+        "delivery_info": {"exchange": "", "routing_key": queue},
+    }
+    return msgspec.json.encode(
+        {
+            "body": msgspec.json.encode(((session,), {}, {})),  # Bytes are written in base64.
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {"lang": "py", "task": TASK, "id": number},
+            "properties": properties,
+        }
+    )
+
+
 class CeleryTransport:
+    batch_size = 500
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._sent: dict[str, _Sent] = {}
@@ -71,17 +95,20 @@ class CeleryTransport:
     def _app(self) -> Any:
         return make_app(self._project)
 
-    def send(self, session: Session) -> None:
+    def send(self, *sessions: Session) -> None:
+        by_queue = defaultdict(list)
+        for session in sessions:
+            by_queue[session.task.queue].append(session.name)
         with self._connected() as producer:
-            # Celery's documented message. `send_task` costs twice as much, for fields unused here.
-            producer.publish(
-                ((session.name,), {}, {}),
-                headers={"lang": "py", "task": TASK, "id": os.urandom(16).hex()},
-                serializer="json",
-                routing_key=session.task.queue,
-                declare=[self._app.amqp.queues[session.task.queue]],
-            )
-        self._sent[session.name] = _Sent(session.task.queue, time.monotonic())
+            for queue, names in by_queue.items():
+                if producer.connection.transport.driver_type == "redis":
+                    # Celery makes a round trip for each message, which would limit a large cluster.
+                    messages = (_for_redis(name, queue) for name in names)
+                    producer.channel.client.lpush(queue, *messages)
+                else:
+                    for name in names:
+                        self._app.send_task(TASK, (name,), queue=queue, producer=producer)
+                self._sent |= dict.fromkeys(names, _Sent(queue, time.monotonic()))
 
     def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:
         """Only silence shows that a worker is gone, so it knows of no failures."""

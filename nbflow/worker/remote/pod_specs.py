@@ -12,6 +12,7 @@ from nbflow.worker.remote.transport import Session
 
 CONTAINER = "base"
 PROJECT_LABEL = "nbflow-project"
+_AGENT = ("python", "-m", "nbflow.worker.remote.agent")
 
 # Airflow's names, whose plain numbers for sizes are megabytes, and then Kubernetes' own.
 _RESOURCES = {
@@ -68,12 +69,7 @@ def pod_for(project: Project, session: Session, secret: str, namespace: str) -> 
             {
                 # As arguments, so that the image's entry point can set up its environment.
                 # Kubernetes reads `$(NAME)` in them, and `$$` as a dollar sign.
-                "args": [
-                    "python",
-                    "-m",
-                    "nbflow.worker.remote.agent",
-                    session.name.replace("$", "$$"),
-                ],
+                "args": [*_AGENT, session.name.replace("$", "$$")],
                 "terminationMessagePolicy": "FallbackToLogsOnError",
             }
         ),

@@ -19,10 +19,15 @@ from nbflow.worker.remote.transport import Session, Survey
 
 _RENEW_SECONDS = 60  # In case somebody deleted the Secret.
 _TIDY_SECONDS = 120  # A new driver adopts pods well before it first tidies.
-_SHARED = ("database_url", "fernet_key", "storage_url", "checkpoints", "airflow_version")
+_SHARED = (
+    *("database_url", "fernet_key", "storage_url"),
+    *("checkpoints", "airflow_version", "load_timeout", "max_map_length"),
+)
 
 
 class PodTransport:
+    batch_size = 1  # Kubernetes may refuse one pod and take the next.
+
     def __init__(self, project: Project) -> None:
         self._project, self._id = project, project_id(project)
         self._secret = project.settings.kubernetes_secret or f"nbflow-{self._id}"
@@ -37,7 +42,8 @@ class PodTransport:
         )
         return Cluster(settings.kubernetes_namespace, config, settings.kubernetes_context)
 
-    def send(self, session: Session) -> None:
+    def send(self, *sessions: Session) -> None:
+        (session,) = sessions
         settings = self._project.settings
         if not (settings.database_url and settings.fernet_key and settings.storage_url):
             raise InputError(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 from nbflow.model.errors import InputError, NbflowError
 from nbflow.store.remote_jobs import ENDED, Status
@@ -68,21 +69,21 @@ class Sessions:
             each.heard_at = time.monotonic()
 
     def send(self) -> dict[str, str]:
-        refused = {}
-        for name, session in list(self._unsent.items()):
-            if time.monotonic() < self._send_after:
-                break
+        refused: dict[str, str] = {}
+        while self._unsent and time.monotonic() >= self._send_after:
+            names = list(islice(self._unsent, self._transport.batch_size))
+            batch = {name: self._unsent.pop(name) for name in names}
             try:
                 self._before_sending()
-                self._transport.send(session)
-                del self._unsent[name]
+                self._transport.send(*batch.values())
             except InputError as error:
-                refused[name] = str(error)
+                refused |= dict.fromkeys(batch, str(error))
             except NbflowError as error:
                 self._send_after = time.monotonic() + CHECK_SECONDS
-                self._unsent[name] = self._unsent.pop(name)  # The others get their turn first.
-                for each in self._unsent:
-                    self._watched[each].waits = str(error)
+                self._unsent |= batch  # The others get their turn first.
+                for name in self._unsent:
+                    self._watched[name].waits = str(error)
+                break
         return refused
 
     def check(self, statuses: Mapping[str, Status]) -> dict[str, str]:

@@ -25,8 +25,10 @@ class Survey(NamedTuple):
 class Transport(Protocol):
     """Called from one thread. It raises `NbflowError` if the other side can't be reached."""
 
-    def send(self, session: Session) -> None:
-        """Sending twice must be harmless. `InputError` means that it can never be sent."""
+    batch_size: int
+
+    def send(self, *sessions: Session) -> None:
+        """Sending twice must be harmless. `InputError` means that they can never be sent."""
 
     def survey(self, unclaimed: Collection[Session], claimed: Collection[Session]) -> Survey:
         """Why sessions wait, and which are known to be dead. It sends again any that were lost."""
