@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from nbflow.client.users import UserView
-from nbflow.model.errors import NbflowError
+from nbflow.model.errors import NbflowError, StoreError
 from nbflow.server import rest
 from nbflow.server.access import Forbidden, Role, require_role, status_of
 from nbflow.server.handlers import in_thread
@@ -39,9 +39,11 @@ class _HeaderHandler(SiteHandler):
             result = await in_thread(work)
         except WrongMethod as error:
             self.set_header("Allow", ", ".join(error.allowed))
-            self._problem(HTTPStatus.METHOD_NOT_ALLOWED, str(error))
+            self.refuse(HTTPStatus.METHOD_NOT_ALLOWED, str(error))
+        except StoreError:
+            raise
         except NbflowError as error:
-            self._problem(status_of(error), str(error))
+            self.refuse(status_of(error), str(error))
         else:
             self._send(result)
 
@@ -55,10 +57,7 @@ class _HeaderHandler(SiteHandler):
             self.set_header("Content-Type", "application/json")
             self.write(msgspec.json.encode(result))
 
-    def write_error(self, status_code: int, **kwargs: Any) -> None:
-        self._problem(HTTPStatus(status_code), "The server's log has more.")
-
-    def _problem(self, status: HTTPStatus, detail: str) -> None:
+    def refuse(self, status: HTTPStatus, detail: str) -> None:
         self.set_status(status)
         self.set_header("Content-Type", "application/problem+json")
         if status in _HEADERS:
@@ -75,9 +74,10 @@ class RestHandler(_HeaderHandler):
     async def get(self) -> None:
         await self.respond(self._call_route)
         if self._is_audited and self.user:
-            # The query says which DAGs a PATCH of /dags is for, and holds no values.
-            action = f"{self.request.method} {self.request.uri} {named_in(self.request.body)}"
-            await self.record(self.user, action.strip(), self.get_status())
+            request = self.request
+            patterns = self._query.get("dag_id_pattern", ())
+            words = request.method, request.path, *patterns, named_in(request.body)
+            await self.record(self.user, " ".join(filter(None, words)), self.get_status())
 
     post = patch = put = delete = get
 
@@ -87,12 +87,14 @@ class RestHandler(_HeaderHandler):
         if route.role:
             self._is_audited = route.method != "GET" and route.role > Role.VIEWER
             self.admit(route.role)
-        query = {
-            name: [each.decode(errors="replace") for each in values]
-            for name, values in request.query_arguments.items()
-        }
         wants_json = "json" in request.headers.get("Accept", "").partition("text/plain")[0]
-        return route.call(self.site.client, Request(arguments, query, request.body, wants_json))
+        given = Request(arguments, self._query, request.body, wants_json)
+        return route.call(self.site.client, given)
+
+    @property
+    def _query(self) -> dict[str, list[str]]:
+        given = self.request.query_arguments.items()
+        return {name: [each.decode(errors="replace") for each in values] for name, values in given}
 
 
 class HealthHandler(_HeaderHandler):

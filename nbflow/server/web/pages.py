@@ -1,23 +1,28 @@
 """What a browser uses: the login, the page, and the views' transport."""
 
 import json
+import logging
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from tornado.web import HTTPError, RequestHandler
 
 from nbflow.client.users import UserView
-from nbflow.model.errors import NbflowError
-from nbflow.server.access import Role, status_of
+from nbflow.model.errors import StoreError
+from nbflow.server.access import Role, Throttled, Unauthorized, status_of
 from nbflow.server.handlers import ChangesSocket, answer_call, in_thread
 from nbflow.server.operations import OPERATIONS
 from nbflow.server.site import Site
 from nbflow.server.web.gate import Gate
 
+log = logging.getLogger(__name__)
+
 TEMPLATES = Path(__file__).with_name("templates")
 COOKIE = "nbflow_login"
 LOGIN_DAYS = 14
+_UNAVAILABLE = "The database or the storage can't be used now. The server's log says why."
 _NAMES = (
     *("dag_id", "run_id", "dag_run_id", "task_id", "task_ids", "notebook"),
     *("key", "conn_id", "connection_id", "name"),
@@ -47,6 +52,23 @@ class SiteHandler(RequestHandler):
         self.set_header("Content-Security-Policy", "frame-ancestors 'none'")
         self.set_header("Referrer-Policy", "same-origin")
 
+    def log_exception(self, typ: Any, value: BaseException | None, tb: Any) -> None:
+        if isinstance(value, StoreError):
+            log.warning("%s", value)
+        else:
+            super().log_exception(typ, value, tb)
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        # A StoreError's own text has addresses, and the caller may not be known yet.
+        if isinstance(kwargs.get("exc_info", [None, None])[1], StoreError):
+            self.refuse(HTTPStatus.SERVICE_UNAVAILABLE, _UNAVAILABLE)
+        else:
+            self.refuse(status := HTTPStatus(status_code), f"{status.phrase}.")
+
+    def refuse(self, status: HTTPStatus, detail: str) -> None:
+        self.set_status(status)
+        self.write({"message": detail})
+
     async def logged_in(self) -> UserView | None:
         token = self.get_cookie(COOKIE)
         if not token:
@@ -54,9 +76,11 @@ class SiteHandler(RequestHandler):
         return await in_thread(lambda: self.site.client.users.by_token(token, is_login=True))
 
     async def record(self, user: UserView, action: str, status: int = 200) -> None:
-        await in_thread(
-            lambda: self.site.client.users.record(user.username, self.address, action, status)
-        )
+        entry = user.username, self.address, action, status
+        try:
+            await in_thread(lambda: self.site.client.users.record(*entry))
+        except StoreError:  # The change is made, so its answer must still go out.
+            log.warning("The database can't take this record: %r", entry)
 
 
 class PageHandler(SiteHandler):
@@ -76,7 +100,7 @@ class LoginHandler(SiteHandler):
         password = self.get_body_argument("password", "", strip=False)
         try:
             user = await in_thread(partial(self.gate.by_password, username, password, self.address))
-        except NbflowError as error:
+        except (Unauthorized, Throttled) as error:
             self.set_status(status_of(error))
             await self.render("login.html", problem=str(error))
             return
@@ -106,8 +130,8 @@ class LogoutHandler(SiteHandler):
 class CallHandler(SiteHandler):
     async def post(self, name: str) -> None:
         if not (user := await self.logged_in()):
-            self.set_status(401)
-            await self.finish({"message": "Your login has ended. Reload the page to log in again."})
+            ended = "Your login has ended. Reload the page to log in again."
+            self.refuse(HTTPStatus.UNAUTHORIZED, ended)
             return
         await answer_call(self, lambda: self.site, Role[user.role.upper()], name)
         reads = name.endswith((".list", ".types", ".outline"))
