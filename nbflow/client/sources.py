@@ -97,6 +97,21 @@ def load_target(
         return begin_loading(foreground, target, dag_id, subdir, to_run=False)()[1]
 
 
+def current(
+    database: "Database", target: Target, dag_id: str | None = None, subdir: Target | None = None
+) -> PinnedDag:
+    """Like `load_target`, but a DAG in dags/ is loaded only if something that it read changed."""
+    from nbflow.store import versions
+
+    if subdir or file_named(target):
+        return load_target(database, target, dag_id, subdir)
+    record = discover(database, str(target))
+    if not record.in_folder or record.problem:
+        return as_it_is_now(database, record.outline)
+    with database.read() as db:
+        return versions.pinned(db, record.version)
+
+
 def begin_loading(
     foreground: "Foreground",
     target: Target,
@@ -151,7 +166,7 @@ def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagReco
     from nbflow.store import dag_files, history
 
     found = _recorded(database, dag_id)
-    if found and not reload:
+    if found and (not reload or catalog.is_kept_elsewhere(database)):
         return found
     if found and found.in_folder:  # While its file still gives it, no other need be loaded.
         catalog.refresh(database, only=found.file)
@@ -172,8 +187,14 @@ def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagReco
 
 def as_it_is_now(database: "Database", old: DagSpec, load: Load | None = None) -> PinnedDag:
     """The DAG that a resume or a clear moves a run of `old` to."""
+    from nbflow.scheduler import catalog
+    from nbflow.store import versions
+
     project, file = database.project, old.file
     known = _recorded(database, old.dag_id)
+    if known and known.in_folder and not load and catalog.is_kept_elsewhere(database):
+        with database.read() as db:
+            return versions.pinned(db, known.version)
     if known and not (project.root / file).exists():
         file = known.file  # It was renamed.
     if old.kind == "notebook" and not (project.root / file).exists():

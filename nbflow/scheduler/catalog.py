@@ -20,7 +20,7 @@ from nbflow.scheduler.claims import settle
 from nbflow.scheduler.discovery import may_hold_dags
 from nbflow.scheduler.recording import record
 from nbflow.scheduler.stamps import Survey, stamp_of, variable_stamps
-from nbflow.store import dag_files, dags, presence, processes, signals
+from nbflow.store import dag_files, dags, leases, presence, processes, signals
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
@@ -177,6 +177,19 @@ class Catalog:
         return replace(stamps, inputs=dict.fromkeys(stamps.inputs, "?"))
 
 
+def is_kept_elsewhere(database: Database) -> bool:
+    """Whether a team's DAGs come from another folder than this, which may be stale or empty."""
+    project = database.project
+    if not project.settings.database_url:
+        return False
+    with database.read() as db:
+        leader = leases.holder(db, leases.SCHEDULER)
+        found = [each for each in processes.find(db) if each.id == leader]
+    if found and presence.seems_alive(database, found[0]):
+        return not presence.works_in(project, found[0])
+    return not Survey(project, {}).files
+
+
 def refresh(database: Database, only: str | None = None) -> None:
     """Brings the catalog up to date, with or without a scheduler. Quick if nothing has changed.
 
@@ -184,6 +197,8 @@ def refresh(database: Database, only: str | None = None) -> None:
     `only` is the one file that matters to the caller.
     """
     if not database.exists() and not Survey(database.project, {}).files:
+        return
+    if not only and is_kept_elsewhere(database):
         return
     with database.read() as db:
         schedulers = [each for each in processes.find(db) if each.role == "scheduler"]

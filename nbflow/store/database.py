@@ -44,7 +44,8 @@ class Database:
 
     @cached_property
     def engine(self) -> sa.Engine:
-        self.project.create()
+        if self.is_sqlite:
+            self.project.create()
         engine = self._sqlite_engine() if self.is_sqlite else self._server_engine()
         with self._explained():
             schema.prepare(engine, self.project)
@@ -59,6 +60,8 @@ class Database:
     @contextmanager
     def write(self, *topics: str) -> Iterator[sa.Connection]:
         """One synced transaction, alone among writers. Listeners hear `topics` after its commit."""
+        if not self.is_sqlite:  # Only reading a team's database starts no project here.
+            self.project.create()
         with self._explained(), self.engine.begin() as connection:
             dialects.lock_out_other_writers(connection)
             yield connection

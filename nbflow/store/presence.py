@@ -52,6 +52,10 @@ def on_this_machine(project: Project, role: str) -> list[ProcessRecord]:
     ]
 
 
+def works_in(project: Project, process: ProcessRecord) -> bool:
+    return _path(project, process.id).exists()
+
+
 def is_gone(database: Database, process: ProcessRecord) -> bool:
     """True only if that is certain. Machines that share a server may each have a copied folder."""
     project = database.project

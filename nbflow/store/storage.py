@@ -87,6 +87,7 @@ class Storage:
             if self._downloaded.get(path) == stamp and path.exists():
                 return
             modified = self._system.modified(name).timestamp()
+            self._project.create()  # So that only its owner can read what is decrypted there.
             with suppress(_NothingNew), self._system.open(name) as remote, replacing(path) as file:
                 for token in _lines(remote):
                     file.write(keys.decrypt_bytes(self._project, token, f"The file {name}"))
