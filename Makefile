@@ -11,6 +11,7 @@ lab: install-core
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --postgres tests/engine
 
 lint: install
 	$(BIN)/ruff check .

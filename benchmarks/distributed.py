@@ -98,6 +98,7 @@ def fan(postgres, broker_url, options):
     n, rates = options.n or 500, {}
     for name, measure in {"nbflow": fan_on_nbflow, "airflow3": fan_on_airflow}.items():
         if options.only in (None, name):
+            print(f"{name}: starting, with one worker of {options.slots} slots")
             seconds = measure(postgres, broker_url, n, options.slots)["run_s"]
             rates[name] = (n + 1) / seconds
             print(f"{name}: {n + 1} tasks in {seconds:.2f} s, {rates[name]:.1f} a second")
@@ -160,6 +161,7 @@ def main():
     parser.add_argument("--slots", type=int, default=os.cpu_count(), help="the worker's")
     parser.add_argument("--only", choices=("nbflow", "airflow3"))
     options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
     with servers() as (postgres, broker_url):
         verbs[options.verb](postgres, broker_url, options)
 
