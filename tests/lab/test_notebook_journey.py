@@ -300,6 +300,7 @@ def test_magics_see_unsaved_cells_and_leave_a_small_still(lab, page):
         "[task:greet] print('as saved')",
         "[skip] %nbflow run",
         "[skip] %nbflow logs",
+        "[skip] %nbflow status",
     )
     notebook = open_notebook(page, "inline.ipynb")
     cells = notebook.locator(".jp-Cell")
@@ -312,6 +313,7 @@ def test_magics_see_unsaved_cells_and_leave_a_small_still(lab, page):
     logs.get_by_role("button", name="All DAGs").click()
     expect(button(logs, "inline")).to_be_visible()
     expect(button(cells.nth(2), "greet: success")).to_be_visible()
+    expect(button(cells.nth(4), "inline")).to_be_visible()
 
     page.evaluate("jupyterapp.shell.currentWidget.context.save()")
     saved = json.loads(path.read_text())["cells"]

@@ -16,7 +16,7 @@ from nbflow.server.site import Site
 
 
 class LiveView(anywidget.AnyWidget):
-    place = traitlets.Dict(None, allow_none=True).tag(sync=True)  # None is the list of DAGs.
+    place = traitlets.Dict(default_value=None, allow_none=True).tag(sync=True)  # Else all DAGs.
     graph = traitlets.Unicode().tag(sync=True)  # JSON. While it is set, it is all that is shown.
 
     def __init__(self, site: Site, **state: Any) -> None:
