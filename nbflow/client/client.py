@@ -144,9 +144,9 @@ class Client:
         self, target: Target, dag_id: str | None = None, subdir: Target | None = None
     ) -> DagSpec:
         """The DAG of a file or an id, as its file gives it now."""
-        from nbflow.client.sources import load_target
+        from nbflow.client.sources import current
 
-        return load_target(self.database, target, dag_id, subdir).spec
+        return current(self.database, target, dag_id, subdir).spec
 
     def run(
         self,

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from nbflow.client import sources
+from nbflow.client import sources, summaries
 from nbflow.client.graphs import graph_of, most_pressing
-from nbflow.client.reading import NO_SCHEDULER, Reading, editing, reading
+from nbflow.client.reading import Reading, editing, reading
 from nbflow.client.runs import refuse_if_running
+from nbflow.client.summaries import RECENT_RUNS, summary
 from nbflow.client.views import (
     AssetView,
     Code,
@@ -18,21 +19,17 @@ from nbflow.client.views import (
     Graph,
     Grid,
     GridRow,
-    RunView,
 )
 from nbflow.model.base import utcnow
 from nbflow.model.catalog import DagRecord
 from nbflow.model.errors import Conflict, InputError, LoadError, NotFound
-from nbflow.model.schedule import RunDates
 from nbflow.model.services import RunQuery
-from nbflow.model.spec import DagSpec, PinnedDag, TaskSpec
+from nbflow.model.spec import PinnedDag, TaskSpec
 from nbflow.model.states import RunState, TaskState
-from nbflow.model.timetables import describe, owed_runs, upcoming_runs
 from nbflow.scheduler.upkeep import trash
 from nbflow.store import dag_files, dags, history, run_edits, runs, signals, tables, versions
 from nbflow.store.database import Database
 
-RECENT_RUNS = 10
 MISSED_SHOWN = 100
 EVENTS_SHOWN = 20
 _RUNS_SEARCHED = 200
@@ -56,11 +53,13 @@ class Dags:
         """By id. Each word of `search` must be in a DAG's id, description, tags or owners."""
         if not self._database.exists():
             return []
-        words = search.casefold().split()
+        words = search.split()
         with reading(self._database) as look:
-            records = dags.first(look.db, None if words else limit)
-            found = [record for record in records if _has_words(record.outline, words)][:limit]
-            return [_summary_with_runs(look, record, recent) for record in found]
+            records = dags.find(look.db, limit=None if words else limit)
+            found = [record for record in records if summaries.has_words(record.outline, words)][
+                :limit
+            ]
+            return [summary(look, record, recent) for record in found]
 
     def run_lately(self, limit: int) -> builtins.list[DagSummary]:
         """The `limit` DAGs that ran last, by id."""
@@ -68,7 +67,7 @@ class Dags:
             return []
         with reading(self._database) as look:
             found = dags.run_lately(look.db, limit)
-            return [_summary_with_runs(look, record, RECENT_RUNS) for record in found]
+            return [summary(look, record) for record in found]
 
     def records(self) -> builtins.list[DagRecord]:
         """What is stored of each, which is far quicker to get than its summary."""
@@ -82,7 +81,7 @@ class Dags:
         if not self._database.exists():
             return []
         with reading(self._database) as look:
-            return [_summary_with_runs(look, record, 0) for record in records]
+            return [summary(look, record, 0) for record in records]
 
     def errors(self) -> builtins.list[LoadError]:
         """Why files in dags/ didn't load."""
@@ -107,7 +106,7 @@ class Dags:
             DagRecord(each.dag_id, "", each.file, each, True, paused.get(each.dag_id, True))
             for each in specs
         )
-        return [_summary(record, [], "") for record in records], errors
+        return [summary(None, record) for record in records], errors
 
     def discover(
         self, target: sources.Target, subdir: sources.Target | None = None, reload: bool = True
@@ -165,11 +164,11 @@ class Dags:
         with reading(self._database) as look:
             record = look.dag(dag_id)
             return DagDetail(
-                _summary_with_runs(look, record, RECENT_RUNS),
+                summary(look, record),
                 look.masked(look.spec(record.version)),
-                _next_runs(record, upcoming),
+                summaries.next_runs(record, upcoming),
                 dags.missed(look.db, dag_id, MISSED_SHOWN),
-                _owed(record),
+                summaries.owed(record),
             )
 
     def graph(self, dag_id: str, run_id: str | None = None) -> Graph:
@@ -233,7 +232,7 @@ class Dags:
                     "Put it in dags/, or give a notebook a schedule with `nbflow schedule`."
                 )
             dags.set_paused(look.db, dag_id, False, utcnow())
-        return _owed(record)
+        return summaries.owed(record)
 
     def delete(self, dag_id: str) -> int:
         """Forgets a DAG and its runs, and returns how many those were. Its file stays."""
@@ -274,7 +273,7 @@ class Dags:
             return []
         with reading(self._database) as look:
             return [
-                _summary(record, [], _obstacle(look, record), next_runs)
+                summary(look, record, 0, next_run=next_runs)
                 for record in dags.find(look.db)
                 if not record.problem
                 if record.in_folder or (self._project.root / record.file).exists()
@@ -283,51 +282,3 @@ class Dags:
 
 def _version(look: Reading, dag_id: str, run_id: str | None) -> str:
     return look.dag(dag_id).version if run_id is None else look.run(dag_id, run_id).version
-
-
-def _summary_with_runs(look: Reading, record: DagRecord, recent: int) -> DagSummary:
-    found = history.recent_runs(look.db, record.dag_id, recent) if recent else []
-    return _summary(record, [look.run_view(run) for run in found], _obstacle(look, record))
-
-
-def _obstacle(look: Reading, record: DagRecord) -> str:
-    return NO_SCHEDULER if record.can_fire and not look.scheduler.running else ""
-
-
-def _has_words(spec: DagSpec, words: list[str]) -> bool:
-    text = " ".join((spec.dag_id, spec.description, *spec.tags, *spec.owners)).casefold()
-    return all(word in text for word in words)
-
-
-def _summary(
-    record: DagRecord, recent: list[RunView], obstacle: str, next_run: bool = True
-) -> DagSummary:
-    spec = record.outline
-    return DagSummary(
-        dag_id=record.dag_id,
-        file=record.file,
-        source_file=spec.source_file,
-        kind=spec.kind,
-        dialect=spec.dialect,
-        description=spec.description,
-        tags=spec.tags,
-        owners=spec.owners,
-        schedule=describe(spec.schedule) if record.in_folder else "Run by hand",
-        timezone=spec.schedule.timezone,
-        in_folder=record.in_folder,
-        paused=record.paused,
-        reason=record.problem or obstacle or record.reason,
-        next_run=next(iter(_next_runs(record, 1)), None) if next_run and record.in_folder else None,
-        recent_runs=recent,
-    )
-
-
-def _next_runs(record: DagRecord, count: int) -> list[RunDates]:
-    since = None if record.paused else record.active_since
-    return upcoming_runs(record.outline.schedule, record.last_tick, utcnow(), count, since)
-
-
-def _owed(record: DagRecord) -> int:
-    if not (record.paused and record.in_folder):
-        return 0
-    return len(owed_runs(record.outline.schedule, record.last_tick, utcnow()))

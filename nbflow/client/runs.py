@@ -29,11 +29,10 @@ from nbflow.model.base import Json, utcnow
 from nbflow.model.errors import Conflict, NotFound
 from nbflow.model.records import UNMAPPED, RunRecord, TaskKey
 from nbflow.model.services import RunQuery, XComQuery
-from nbflow.model.spec import PinnedDag
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.model.timetables import parse_moment
 from nbflow.scheduler.upkeep import trash
-from nbflow.store import history, run_edits, runs, signals, tables, versions, xcoms
+from nbflow.store import history, run_edits, runs, signals, tables, xcoms
 from nbflow.store.database import Database
 from nbflow.store.storage import latest
 
@@ -191,7 +190,7 @@ class Runs:
         dag_id: str | None = None,
     ) -> RunView:
         """Queues a run of a file or a DAG id. Text in `params` takes its default's type."""
-        dag = self._current(target, dag_id)
+        dag = sources.current(self._database, target, dag_id)
         checked = Overrides.of(conf, params).checked(dag.spec)
         with editing(self._database, *_EDITED, create=True) as look:
             run = starting.manual(look, dag, checked, date, run_id)
@@ -219,7 +218,7 @@ class Runs:
         if preview:
             with reading(self._database) as look:
                 return backfill.plan(look, look.spec(look.dag(dag_id).version))
-        dag = self._current(dag_id, None)
+        dag = sources.current(self._database, dag_id)
         with editing(self._database, *_EDITED) as look:
             return backfill.make(look, dag)
 
@@ -266,15 +265,6 @@ class Runs:
             refuse_if_running([run])
             deleted = run_edits.delete(look.db, tables.runs.c.id == run.id)
         trash.remove_runs(self._database.project, deleted)
-
-    def _current(self, target: sources.Target, dag_id: str | None) -> PinnedDag:
-        if sources.file_named(target):
-            return sources.load_target(self._database, target, dag_id, None)
-        record = sources.discover(self._database, str(target))
-        if not record.in_folder or record.problem:
-            return sources.as_it_is_now(self._database, record.outline)
-        with self._database.read() as db:
-            return versions.pinned(db, record.version)
 
 
 def refuse_if_running(found: Sequence[RunRecord]) -> None:

@@ -6,9 +6,8 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from nbflow.client import reruns, sources
+from nbflow.client import clearing, reruns
 from nbflow.client.logs import CHUNK_BYTES, read_range
-from nbflow.client.markers import Marked, marked_by
 from nbflow.client.reading import Reading, editing, instances, most_telling, reading
 from nbflow.client.views import LogChunk, TaskView, XComView
 from nbflow.model.base import utcnow
@@ -23,7 +22,7 @@ from nbflow.model.states import (
     RunState,
     TaskState,
 )
-from nbflow.store import run_edits, runs, signals, tasks, values, versions, xcoms
+from nbflow.store import run_edits, runs, signals, tasks, values, xcoms
 from nbflow.store.database import Database
 from nbflow.store.storage import latest
 
@@ -169,50 +168,15 @@ class Tasks:
         only_failed: bool = False,
         only_running: bool = False,
         preview: bool = False,
-        _followed: tuple[Marked, ...] = (),
     ) -> dict[str, list[TaskView]]:
         """`clear` for several runs in one commit, then for the tasks that their markers name.
 
         The result is by run id, with the DAG's id before that of another DAG's run.
         """
-        with reading(self._database) as look:
-            before = [look.spec(look.run(dag_id, run_id).version) for run_id in run_ids]
-        distinct = {spec.file: spec for spec in before}
-        now = {file: sources.as_it_is_now(self._database, spec) for file, spec in distinct.items()}
-        states = FAILED_STATES if only_failed else _UNDER_WAY if only_running else set(TaskState)
-        cleared: dict[str, list[TaskView]] = {}
-        marked: list[Marked] = []
-        with reading(self._database) if preview else editing(self._database, signals.RUNS) as look:
-            for run_id, old in zip(run_ids, before, strict=True):
-                run, dag = look.run(dag_id, run_id), now[old.file]
-                rows = look.tasks(run)
-                if isinstance(task_ids, str):
-                    task_ids = [task_ids]
-                named = _named(rows, dag.spec, task_ids, map_index)
-                chosen = reruns.with_relatives(dag.spec, rows, named, upstream, downstream)
-                chosen = [task for task in chosen if task.state in states]
-                if not chosen:
-                    continue
-                outdated, names = reruns.changed_tasks(old, dag.spec), {t.task_id for t in chosen}
-                outdated |= sources.lost_tasks(self._database.project, dag.spec, rows, names)
-                chosen = reruns.with_consequences(dag.spec, rows, chosen, outdated)
-                cleared[run.run_id] = [look.task_view(task) for task in chosen]
-                marked += marked_by(look, chosen, len(_followed))
-                if not preview:
-                    version = versions.save(look.db, dag)
-                    run_edits.clear(look.db, run, chosen, utcnow(), version=version)
-        for mark in (each for each in dict.fromkeys(marked) if each not in _followed):
-            further = self.clear_runs(
-                mark.dag_id,
-                [mark.run_id],
-                [mark.task_id],
-                preview=preview,
-                _followed=(*_followed, mark),
-            )
-            own = further.pop(mark.run_id, [])
-            cleared.setdefault(f"{mark.dag_id} {mark.run_id}", []).extend(own)
-            cleared |= further
-        return cleared
+        names = [task_ids] if isinstance(task_ids, str) else task_ids
+        states = FAILED_STATES if only_failed else _UNDER_WAY if only_running else tuple(TaskState)
+        choice = clearing.Choice(names, map_index, downstream, upstream, states)
+        return clearing.clear(self._database, dag_id, run_ids, choice, preview)
 
     def mark(
         self,
@@ -293,15 +257,6 @@ def _xcoms(
         known = {xcom.key for xcom in xcoms.find(look.db, query)}
         raise NotFound.among("XCom", key, known, "`nbflow xcom` lists those of a run.")
     return found
-
-
-def _named(
-    rows: list[TaskRecord], spec: DagSpec, task_ids: Collection[str] | None, index: int | None
-) -> list[TaskRecord]:
-    if task_ids is None:
-        return rows
-    newer = {task.task_id for task in spec.tasks} - {task.task_id for task in rows}
-    return [row for name in task_ids if name not in newer for row in instances(rows, name, index)]
 
 
 def _verdict(spec: DagSpec, rows: list[TaskRecord]) -> RunState:

@@ -27,12 +27,6 @@ def get(database: Database, conn_id: str) -> ConnectionRecord | None:
     return None if row is None else _decrypted(database, row)
 
 
-def parse(conn_id: str, text: str) -> ConnectionRecord:
-    from nbflow.model.connection_formats import from_json, from_uri
-
-    return (from_json if text.lstrip().startswith("{") else from_uri)(conn_id, text)
-
-
 def stored(database: Database) -> list[ConnectionRecord]:
     """Every stored connection. One that another key encrypted comes without its secrets."""
     if not database.exists():

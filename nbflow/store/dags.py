@@ -1,6 +1,6 @@
 """The catalog of DAGs: each one's current version, pause state and place in its schedule."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -22,17 +22,16 @@ _ONE = dags.select().where(dags.c.dag_id == sa.bindparam("wanted"))
 _CHANGE = dags.update().where(dags.c.dag_id == sa.bindparam("wanted"))
 
 
-def find(db: sa.Connection, dag_ids: Collection[str] | None = None) -> list[DagRecord]:
-    select = dags.select().order_by(dags.c.dag_id)
-    if dag_ids is not None:
-        select = select.where(dags.c.dag_id.in_(dag_ids))
+def find(
+    db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[DagRecord]:
+    select = dags.select().where(*conditions).order_by(dags.c.dag_id).limit(limit)
     return records(DagRecord, db.execute(select))
 
 
 def holding(db: sa.Connection, text: str) -> list[DagRecord]:
     """All whose outline has this key or this value, and perhaps others. It decodes no more."""
-    select = dags.select().where(holds(dags.c.outline, text)).order_by(dags.c.dag_id)
-    return records(DagRecord, db.execute(select))
+    return find(db, holds(dags.c.outline, text))
 
 
 def with_assets(db: sa.Connection) -> list[DagRecord]:
@@ -44,15 +43,12 @@ def with_assets(db: sa.Connection) -> list[DagRecord]:
     return records(DagRecord, db.execute(select.order_by(dags.c.dag_id)))
 
 
-def first(db: sa.Connection, count: int | None) -> list[DagRecord]:
-    return records(DagRecord, db.execute(dags.select().order_by(dags.c.dag_id).limit(count)))
-
-
 def run_lately(db: sa.Connection, count: int) -> list[DagRecord]:
     """The `count` DAGs whose runs were made last."""
     latest = sa.select(sa.func.max(runs.c.id)).where(runs.c.dag_id == dags.c.dag_id)
     order = (latest.scalar_subquery().desc().nulls_last(), dags.c.dag_id)
-    return find(db, db.scalars(sa.select(dags.c.dag_id).order_by(*order).limit(count)).all())
+    chosen = db.scalars(sa.select(dags.c.dag_id).order_by(*order).limit(count)).all()
+    return find(db, dags.c.dag_id.in_(chosen))
 
 
 def get(db: sa.Connection, dag_id: str) -> DagRecord | None:

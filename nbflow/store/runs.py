@@ -109,13 +109,6 @@ def before(db: sa.Connection, run: RunRecord) -> RunRecord | None:
     return next(iter(records(RunRecord, rows)), None)
 
 
-def count_active(db: sa.Connection, dag_id: str) -> dict[RunState, int]:
-    select = sa.select(runs.c.state, sa.func.count()).group_by(runs.c.state)
-    select = select.where(runs.c.state.in_(ACTIVE_RUN_STATES), runs.c.dag_id == dag_id)
-    counts = dict(db.execute(select).tuples().all())
-    return {state: counts.get(state, 0) for state in ACTIVE_RUN_STATES}
-
-
 def pause_after_failures(db: sa.Connection, dag_id: str, count: int) -> bool:
     """Pauses the DAG if its latest `count` finished runs all failed."""
     finished = (RunState.SUCCESS, RunState.FAILED)

@@ -29,8 +29,10 @@ def known(database: Database) -> Iterator[str]:
         if name.startswith(environment.VARIABLE_PREFIXES):
             yield from variable_secrets(name, text)
         elif name.startswith(environment.CONNECTION_PREFIXES):
+            from nbflow.model.connection_formats import from_text
+
             with suppress(NbflowError):
-                yield from connection_secrets(connections.parse(name, text))
+                yield from connection_secrets(from_text(name, text))
     yield from _of_settings(database.project.settings)
 
 
