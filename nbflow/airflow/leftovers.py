@@ -18,6 +18,8 @@ def unapplied(project: Project) -> Iterator[str]:
     if path := settings_file(project):
         for hook in re.findall(rb"^def (\w+_mutation_hook)\b", path.read_bytes(), re.MULTILINE):
             yield f"{hook.decode()} in {path.name} is never called. Use a task_policy."
+    for path in project.dags.glob("*.zip"):
+        yield f"Any DAGs packed in {path.name} aren't loaded. Unzip it into a folder."
     for path in plugin_files(project.plugins):
         if re.search(rb"^\s+listeners\b[^=\n]*=(?!\s*\[\s*\])", path.read_bytes(), re.MULTILINE):
             yield f"The listeners of the plugin {path.name} are never called. Use callbacks."

@@ -103,7 +103,7 @@ class DAG(DagHistory):
         self._take_others(others)
         self.dialect = scope.dialect_of_new_dag()
         self.configured = configured = configured_defaults(self.dialect)
-        self.defined_at = scope.user_line()
+        self.defined_at, self.is_imported = scope.user_line(), scope.is_in_import()
         self.fileloc = scope.loading.path if scope.loading else self.defined_at[0]
         self.description, self.doc_md, self.tags = description, doc_md, as_list(tags)
         self.dag_display_name = dag_display_name or dag_id

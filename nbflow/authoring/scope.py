@@ -103,3 +103,10 @@ def _dialect(frame: FrameType) -> Dialect | None:
 def user_line() -> tuple[str, int]:
     """The file and line that are defining something, for errors that are found later."""
     return next(((frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()), ("", 0))
+
+
+def is_in_import() -> bool:
+    """Whether the top level that is running is that of a module which the loading file imports."""
+    top_levels = (frame.f_code for frame in user_frames() if frame.f_code.co_name == "<module>")
+    files = (code.co_filename for code in top_levels if not code.co_filename.startswith("<"))
+    return loading is not None and next(files, loading.path) != loading.path

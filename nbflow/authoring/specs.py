@@ -73,6 +73,7 @@ def dag_spec(dag: DAG, file: str) -> DagSpec:
         alerts=tuple(_alert(each, dag) for each in dag.alerts),
         keep_days=dag.keep_days,
         parent_dag_id=dag.parent_dag.dag_id if dag.parent_dag else None,
+        is_imported=dag.is_imported,
         description=str(dag.description or ""),
         doc=_document(dag),
         tags=tuple(sorted(map(str, dag.tags))),

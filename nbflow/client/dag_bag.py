@@ -79,6 +79,8 @@ class DagBag:
         dag.check_cycle()
         dag.resolve_template_files()
         known = self.dags.get(dag.dag_id)
-        if known and known.fileloc != dag.fileloc:
+        if known and dag.is_imported and not known.is_imported:
+            return
+        if known and known.fileloc != dag.fileloc and known.is_imported == dag.is_imported:
             raise ValueError(f"The DAG id {dag.dag_id!r} is also used in {known.fileloc}.")
         self.dags[dag.dag_id] = dag

@@ -79,7 +79,8 @@ def choose(loaded: LoadedFile, dag_id: str | None) -> PinnedDag:
         raise InputError("\n".join(map(str, loaded.errors)))
     if not by_id:
         raise InputError(f"{loaded.file}: {NO_DAG}")
-    outer = [spec for spec in loaded.dags if spec.parent_dag_id is None]
+    own = [spec for spec in loaded.dags if not spec.is_imported] or loaded.dags
+    outer = [spec for spec in own if spec.parent_dag_id is None]
     if dag_id is None and len(outer) == 1:
         return PinnedDag(outer[0], loaded.source)
     names = ", ".join(by_id)

@@ -37,6 +37,7 @@ class Claim(Record):
     dag_id: str
     source_file: str
     version: str = ""
+    is_imported: bool = False
 
 
 class Stamps(Record):

@@ -118,6 +118,7 @@ class DagSpec(Record):
     alerts: tuple[AlertSpec, ...] = ()
     keep_days: float | None = None
     parent_dag_id: str | None = None  # Of a SubDAG.
+    is_imported: bool = False  # Made by another file's top level, which `file` imports.
     description: str = ""
     doc: str = ""
     tags: tuple[str, ...] = ()

@@ -73,7 +73,7 @@ class SentFunctionOperator(FunctionOperator):
         (folder / "call.json").write_text(json.dumps(call))
         # dill reads what cloudpickle writes, so only the other environment needs it.
         writer = import_module(self.serializer if find_spec(self.serializer) else "cloudpickle")
-        arguments = [_settled(each) for each in self.op_args], from_context | _settled(given)
+        arguments = list(self.op_args), from_context | given
         (folder / "arguments").write_bytes(writer.dumps(arguments, protocol=4))
 
 
@@ -149,14 +149,6 @@ def _plain_context(
                 "Pass what the function needs from it in op_kwargs, as a template."
             )
     return plain
-
-
-def _settled(value: Any) -> Any:
-    """A mapped task's lazy results need nbflow to be read, so they travel as a list."""
-    if type(value) is dict:
-        return {key: _settled(each) for key, each in value.items()}
-    is_ours = type(value).__module__.startswith("nbflow.")
-    return list(value) if is_ours and isinstance(value, Sequence) else value
 
 
 class ExternalPythonOperator(OtherPythonOperator):

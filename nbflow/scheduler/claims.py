@@ -33,7 +33,9 @@ def settle(files: Iterable[FileRecord], holders: Mapping[str, str]) -> Settled:
             if not yields:
                 bids[claim.dag_id].append((record.file, claim))
     settled = Settled({}, [])
-    for dag_id, rivals in bids.items():
+    for dag_id, bidders in bids.items():
+        # A file that imports a constant from another DAG's file is no rival to it.
+        rivals = [bid for bid in bidders if not bid[1].is_imported] or bidders
         if len(rivals) == 1:
             settled.winners[dag_id] = rivals[0]
             continue
@@ -50,7 +52,11 @@ def combine(loaded: Iterable[LoadedFile]) -> tuple[list[DagSpec], list[LoadError
     by_file = {each.file: each for each in loaded}
     winners, clashes = settle(
         (
-            FileRecord(file, each.errors, tuple(Claim(d.dag_id, d.source_file) for d in each.dags))
+            FileRecord(
+                file,
+                each.errors,
+                tuple(Claim(d.dag_id, d.source_file, "", d.is_imported) for d in each.dags),
+            )
             for file, each in by_file.items()
         ),
         {},

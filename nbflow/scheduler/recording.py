@@ -48,7 +48,12 @@ def _file_record(
     db: sa.Connection, loaded: LoadedFile, stamps: Stamps, now: datetime
 ) -> FileRecord:
     claims = tuple(
-        Claim(spec.dag_id, spec.source_file, versions.save(db, PinnedDag(spec, loaded.source)))
+        Claim(
+            spec.dag_id,
+            spec.source_file,
+            versions.save(db, PinnedDag(spec, loaded.source)),
+            spec.is_imported,
+        )
         for spec in loaded.dags
     )
     return FileRecord(loaded.file, loaded.errors, claims, stamps=stamps, loaded_at=now)

@@ -25,6 +25,7 @@ from nbflow.authoring.specs import dag_spec
 from nbflow.authoring.templates import precompile
 from nbflow.model.errors import InputError, LoadError, NbflowError
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
+from nbflow.model.states import Dialect
 from nbflow.store.values import DAG_MODULE_PREFIX
 from nbflow.worker.failures import describe_failure, line_in
 from nbflow.worker.reads import recording_reads
@@ -53,14 +54,20 @@ def load_to_run(path: str) -> LoadedFile:
         dags, errors = [], [_load_error(error, path, file)]
     for dag in dags:
         try:
-            if dag.dag_id in specs:
-                raise InputError(f"The DAG id {dag.dag_id!r} is used twice. Rename one.")
-            specs[dag.dag_id] = _checked(dag_spec(dag, file), source)
+            spec = _checked(dag_spec(dag, file), source)
+            specs[dag.dag_id] = _repeated(spec, specs[dag.dag_id]) if dag.dag_id in specs else spec
         except Exception as error:
             specs.pop(dag.dag_id, None)
             errors.append(_load_error(error, path, file, dag.defined_at))
     variables = tuple(sorted(loading.variables))
     return LoadedFile(file, source, tuple(specs.values()), tuple(errors), read_variables=variables)
+
+
+def _repeated(spec: DagSpec, earlier: DagSpec) -> DagSpec:
+    """Airflow takes either one, so a file may well call its `@dag` function twice."""
+    if spec.dialect is Dialect.NBFLOW or replace(earlier, warnings=spec.warnings) != spec:
+        raise InputError(f"The DAG id {spec.dag_id!r} is used twice. Rename one.")
+    return replace(spec, warnings=(*spec.warnings, "It is made twice, and the last one is used."))
 
 
 def rehearse_loading() -> None:

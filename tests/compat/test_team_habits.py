@@ -1,6 +1,10 @@
 """What teams build on top of Airflow. Each expected value is what Airflow 2.11 gives."""
 
+import json
+from pathlib import Path
+
 from tests.compat.scenario import scenario
+from tests.support.commands import nbflow, run, write
 
 subclasses = scenario(
     """
@@ -157,3 +161,24 @@ def test_sensors_time_out_as_in_airflow_2(waits):
 
 def test_the_older_ways_to_trigger_a_dag(waits):
     assert sorted(run.conf["by"] for run in waits.client.runs.list("child")) == ["api", "callable"]
+
+
+def test_a_file_may_import_another_dags_file_or_make_its_own_dag_twice(project):
+    write(project.dags / "source.py", "from airflow import DAG\nTABLE = 't'\ndag = DAG('source')")
+    write(
+        project.dags / "report.py",
+        """
+        from airflow.decorators import dag
+        from source import TABLE, dag as source
+
+        @dag(schedule=None)
+        def report(): ...
+
+        report()
+        made = report()
+        """,
+    )
+    listed = json.loads(nbflow("dags", "list", "-o", "json").stdout)
+    files = {dag["dag_id"]: Path(dag["fileloc"]).stem for dag in listed}
+    assert files == {"source": "source", "report": "report"}
+    assert run("dags/report.py")["dag_id"] == "report"
