@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 Span = tuple[int, int]
 
-_GAP = re.compile(r"([^\W_]*+)([\W_]+)(?=([^\W_]*))")
+_GAP = re.compile(r"(?<![^\W_])([^\W_]*+)([\W_]+)(?=([^\W_]*))")
 _SPECIAL = re.compile(r"""[;&|$()<>'"`\\\n{}\[\]#]|--|/\*""")
 
 

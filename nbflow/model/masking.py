@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
-from os.path import commonprefix
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -72,7 +71,7 @@ def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it stands, and as it looks in a URL, a repr, JSON, HTML, Base64, a shell or SQL."""
+    """A secret as it stands, and in a URL, a repr, JSON, HTML, Base64, a shell or SQL."""
     from html import escape
 
     raw, html = secret.encode(errors="replace"), escape(secret)
@@ -105,7 +104,9 @@ def _without_start(text: str, secret: str) -> str:
     """A table or a preview cuts a long value short, and ends it with dots."""
     start = -1
     while (start := text.find(secret[:_SHORTEST_PART], start + 1)) >= 0:
-        end = start + len(commonprefix([secret, text[start : start + len(secret)]]))
+        end = start
+        while end - start < len(secret) and text.startswith(secret[end - start], end):
+            end += 1
         if text.startswith(("..", "…"), end):
             text = text[:start] + MASK + text[end:]
     return text

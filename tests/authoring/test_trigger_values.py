@@ -297,3 +297,8 @@ def test_the_authors_code_is_not_taken_for_a_value_that_resembles_it(project):
     (project.root / "d.py").write_text(f"query = {built!r}")
     task, context = prepared("The count (all rows) from sales, please")
     assert task.render_template(built, context, language="sql") == built
+
+
+def test_a_value_of_the_largest_size_is_judged_in_good_time(project):
+    task, _ = prepared("a " + "x" * 900_000, change=len, command="echo {{ pulled() }}")
+    assert task.command == "echo 900002"

@@ -130,6 +130,8 @@ FRAME = pd.DataFrame(
         ("csv", {"na_rep": "-", "encoding": "utf-16", "columns": ["s"]}),
         *(("json", {"orient": each}) for each in ("columns", "index", "records", "values")),
         ("json", {"orient": "records", "lines": True}),
+        ("json", {"orient": "split"}),
+        ("json", {"orient": "split", "index": False}),
         ("json", {"force_ascii": False}),
         ("json", {"orient": "records", "force_ascii": False}),
     ],

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from nbflow.operators.s3.table_text import csv_lines, is_plain, json_rows
 
-_STREAMED_ORIENTS = ("columns", "index", "records", "values")
+_STREAMED_ORIENTS = ("columns", "index", "records", "split", "values")
 
 Options = dict[str, Any]
 
@@ -80,6 +80,8 @@ def _write_json(tables: Iterator[Any], file: IO[bytes], options: Options) -> Non
     options = {**options, "orient": options.get("orient") or "columns"}
     if options["orient"] == "columns":
         _write_json_columns(tables, file, options)
+    elif options["orient"] == "split":
+        _write_json_split(tables, file, options)
     elif options.get("lines"):
         file.writelines(_json_members(table, start, options) for start, table in _numbered(tables))
     else:
@@ -102,6 +104,24 @@ def _write_json_columns(tables: Iterator[Any], file: IO[bytes], options: Options
             shutil.copyfileobj(spool, file)
             file.write(b"}")
         file.write(b"}")
+
+
+def _write_json_split(tables: Iterator[Any], file: IO[bytes], options: Options) -> None:
+    """The row numbers come before the rows, so those wait in a file."""
+    first, rows = next(tables), {**options, "orient": "values"}
+    has_index = rows.pop("index", None) is not False
+    file.write(b'{"columns":' + json.dumps(first.column_names, separators=(",", ":")).encode())
+    file.write(b',"index":[' * has_index)
+    with TemporaryFile() as spool:
+        for start, table in _numbered(chain([first], tables)):
+            spool.write(_json_members(table, start, rows))
+            if has_index:
+                numbers = ",".join(map(str, range(start, start + len(table))))
+                file.write(b"," * bool(start) + numbers.encode())
+        file.write(b"]" * has_index + b',"data":[')
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
+    file.write(b"]}")
 
 
 def _json_members(table: Any, start: int, options: Options) -> bytes:

@@ -12,6 +12,14 @@ from nbflow.operators.sql.hook import DbApiHook
 from nbflow.operators.sql.values import plain_parameters
 from nbflow.system.files import replacing
 
+_NOT_LIBPQS = (
+    "cursor",
+    "iam",
+    "redshift",
+    "cluster-identifier",
+    "aws_conn_id",
+    "sqlalchemy_scheme",
+)
 _PRIMARY_KEY = """
     SELECT quote_ident(attname) FROM pg_index
     JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey)
@@ -57,8 +65,7 @@ class PostgresHook(DbApiHook):
 
     def _libpq_extras(self) -> dict[str, str]:
         self.extras.refuse("iam")
-        ours = ("cursor", "iam", "redshift")
-        return {name: str(value) for name, value in self.extras.items() if name not in ours}
+        return {name: str(value) for name, value in self.extras.items() if name not in _NOT_LIBPQS}
 
     @property
     def sqlalchemy_url(self) -> Any:

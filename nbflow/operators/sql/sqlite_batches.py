@@ -21,8 +21,10 @@ _SHORTENED_FLOAT = r"^-?\d\.\d{6}e[+-]\d+$"  # How it writes a float among a fir
 
 def read_batches(path: str, address: str, query: str, parameters: Any) -> Iterator[Any] | None:
     """`address` opens the file read-only, so the query can safely be run again."""
-    values = parameters.values() if isinstance(parameters, dict) else parameters or ()
-    if _is_open_here(path) or not all(type(each) in (str, int, float) for each in values):
+    is_plain = isinstance(parameters or (), list | tuple) and all(
+        type(each) in (str, int, float) for each in parameters or ()
+    )
+    if not is_plain or _is_open_here(path):
         return None
     tables = settled(gathered(_read(address, query, parameters)))
     try:
@@ -37,12 +39,21 @@ def _is_open_here(path: str) -> bool:
 
 
 def _read(address: str, query: str, parameters: Any) -> Iterator[Any]:
-    from adbc_driver_sqlite import dbapi
+    # Not through its DB-API, which imports polars and takes as long as a million rows.
+    from adbc_driver_manager import AdbcConnection, AdbcStatement
+    from adbc_driver_sqlite import connect
 
-    with dbapi.connect(address) as conn, conn.cursor() as cursor:
-        cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": _ROWS_AT_ONCE})
-        cursor.execute(query, parameters or None)
-        for count, batch in enumerate(cursor.fetch_record_batch()):
+    with connect(address) as file, AdbcConnection(file) as conn, AdbcStatement(conn) as statement:
+        statement.set_options(**{"adbc.sqlite.query.batch_rows": _ROWS_AT_ONCE})
+        statement.set_sql_query(query)
+        if parameters:
+            statement.bind(pa.record_batch({str(at): [each] for at, each in enumerate(parameters)}))
+        yield from _checked(pa.RecordBatchReader.from_stream(statement.execute_query()[0]))
+
+
+def _checked(reader: Any) -> Iterator[Any]:
+    with reader:
+        for count, batch in enumerate(reader):
             batch.validate(full=True)
             if any(_may_be_changed(column, count == 0) for column in batch.columns):
                 raise ValueError("A column holds values of several types.")
