@@ -20,6 +20,7 @@ _AFTER_A_FAULT = timedelta(minutes=1)
 class Agenda:
     def __init__(self) -> None:
         self._dags: dict[str, DagRecord] = {}
+        self._marks: dict[str, object] = {}
         self._wake_at: dict[str, datetime] = {}
         self._waiting: set[str] = set()
         self._reloaded: set[str] = set()
@@ -27,13 +28,17 @@ class Agenda:
 
     def read(self, db: sa.Connection, now: datetime) -> None:
         """After a DAG, or its pause state, has changed."""
-        known, self._dags = self._dags, {d.dag_id: d for d in dags.find(db) if d.can_fire}
-        for dag_id in known.keys() - self._dags.keys():
+        marks = dags.marks_of_active(db)
+        changed = {dag_id for dag_id, _ in marks.items() ^ self._marks.items()}
+        found = dags.named(db, changed)
+        self._marks = marks
+        for dag_id in changed:
+            self._dags.pop(dag_id, None)
             self._wake_at.pop(dag_id, None)
             self._waiting.discard(dag_id)
-        for dag_id, dag in self._dags.items():
-            if dag_id not in known or _settings(known[dag_id]) != _settings(dag):
-                self._wake_at[dag_id] = now
+        for dag in found:
+            if dag.can_fire:
+                self._dags[dag.dag_id], self._wake_at[dag.dag_id] = dag, now
 
     def review_all(self, now: datetime) -> None:
         self._wake_at = dict.fromkeys(self._dags, now)
@@ -92,7 +97,3 @@ def _fire_alone(db: sa.Connection, dag: DagRecord, now: datetime) -> Fired:
         log.exception("Can't schedule %s", dag.dag_id)
         dags.change(db, dag.dag_id, reason=f"Its next run can't be worked out: {error}")
         return Fired([], wake_at=now + _AFTER_A_FAULT)
-
-
-def _settings(dag: DagRecord) -> tuple[object, ...]:
-    return dag.version, dag.active_since

@@ -40,6 +40,7 @@ class Catalog:
         self._any_environment = any_environment
         self._survey = Survey(self._project, {})
         self._known: dict[str, FileRecord] = {}
+        self._marks: dict[str, object] = {}  # Of the known files' loads.
         self._loading: dict[str, str] = {}  # The stamp of the content that each is loading.
         self._loaded: dict[str, tuple[LoadedFile, Stamps]] = {}
         self._changed: set[str] = set()
@@ -63,7 +64,10 @@ class Catalog:
     def scan(self, forced: Iterable[str] = ()) -> list[str]:
         with self._database.read() as db:
             self._survey = Survey(self._project, variable_stamps(db))
-            self._known = dag_files.find(db)
+            marks = dag_files.load_marks(db)
+            kept = {name: self._known[name] for name, _ in marks.items() & self._marks.items()}
+            self._known = kept | dag_files.find(db, marks.keys() - kept.keys())
+            self._marks = {name: marks[name] for name in self._known}
             holders = {dag_id: file for dag_id, (file, _) in dags.in_folder(db).items()}
         self._needs_settling |= (
             settle(self._known.values(), holders).winners.keys() != holders.keys()

@@ -53,6 +53,10 @@ class Encoded(sa.TypeDecorator[Any]):
         return None if value is None else self._decode(value)
 
 
+def undecoded(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    return sa.type_coerce(column, sa.types.NullType())
+
+
 def holds(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:
     """Whether an `Encoded` column has `text` as a key or as a value."""
     encoded = msgspec.json.encode(text).decode()

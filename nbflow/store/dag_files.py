@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from nbflow.model.catalog import FileRecord
 from nbflow.model.errors import LoadError
-from nbflow.store.columns import records
+from nbflow.store.columns import records, undecoded
 from nbflow.store.dialects import among, upsert
 from nbflow.store.tables import files
 
@@ -17,6 +17,11 @@ def find(db: sa.Connection, names: Iterable[str] | None = None) -> dict[str, Fil
     if names is not None:
         select = select.where(among(db, files.c.file, names))
     return {record.file: record for record in records(FileRecord, db.execute(select))}
+
+
+def load_marks(db: sa.Connection) -> dict[str, object]:
+    """Each changes when its file is loaded again, and is far quicker to read than its record."""
+    return dict(db.execute(sa.select(files.c.file, undecoded(files.c.loaded_at))).all())
 
 
 def errors(db: sa.Connection) -> list[LoadError]:

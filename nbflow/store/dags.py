@@ -1,6 +1,6 @@
 """The catalog of DAGs: each one's current version, pause state and place in its schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -12,8 +12,8 @@ from nbflow.model.errors import NotFound
 from nbflow.model.schedule import RunDates
 from nbflow.model.spec import DagSpec, PinnedDag
 from nbflow.store import assets, tables, versions
-from nbflow.store.columns import holds, records
-from nbflow.store.dialects import upsert
+from nbflow.store.columns import holds, records, undecoded
+from nbflow.store.dialects import among, upsert
 from nbflow.store.tables import dags, files, missed_ticks, runs
 
 MISSED_KEPT = 1_000
@@ -27,6 +27,17 @@ def find(
 ) -> list[DagRecord]:
     select = dags.select().where(*conditions).order_by(dags.c.dag_id).limit(limit)
     return records(DagRecord, db.execute(select))
+
+
+def named(db: sa.Connection, dag_ids: Collection[str]) -> list[DagRecord]:
+    return find(db, among(db, dags.c.dag_id, dag_ids)) if dag_ids else []
+
+
+def marks_of_active(db: sa.Connection) -> dict[str, object]:
+    """Each changes with its DAG's definition or activation, and is far quicker to read."""
+    select = sa.select(dags.c.dag_id, dags.c.version, undecoded(dags.c.active_since))
+    rows = db.execute(select.where(dags.c.in_folder, ~dags.c.paused)).all()
+    return {dag_id: (version, since) for dag_id, version, since in rows}
 
 
 def holding(db: sa.Connection, text: str) -> list[DagRecord]:
@@ -47,8 +58,7 @@ def run_lately(db: sa.Connection, count: int) -> list[DagRecord]:
     """The `count` DAGs whose runs were made last."""
     latest = sa.select(sa.func.max(runs.c.id)).where(runs.c.dag_id == dags.c.dag_id)
     order = (latest.scalar_subquery().desc().nulls_last(), dags.c.dag_id)
-    chosen = db.scalars(sa.select(dags.c.dag_id).order_by(*order).limit(count)).all()
-    return find(db, dags.c.dag_id.in_(chosen))
+    return named(db, db.scalars(sa.select(dags.c.dag_id).order_by(*order).limit(count)).all())
 
 
 def get(db: sa.Connection, dag_id: str) -> DagRecord | None:
@@ -65,7 +75,7 @@ def require(db: sa.Connection, dag_id: str) -> DagRecord:
 def in_folder(db: sa.Connection) -> dict[str, tuple[str, str]]:
     """The file and the version of each DAG that dags/ gives."""
     select = sa.select(dags.c.dag_id, dags.c.file, dags.c.version).where(dags.c.in_folder)
-    return {dag_id: (file, version) for dag_id, file, version in db.execute(select)}
+    return {dag_id: (file, version) for dag_id, file, version in db.execute(select).all()}
 
 
 def register(db: sa.Connection, dag: PinnedDag, now: datetime) -> str:
