@@ -63,7 +63,8 @@ def cipher(project: Project) -> "Fernet":
     from cryptography.fernet import Fernet
 
     try:
-        return Fernet(key(project))
+        # openssl writes base64 with + and /, and Fernet wants the alphabet for URLs.
+        return Fernet(key(project).translate(bytes.maketrans(b"+/", b"-_")))
     except ValueError:
         raise InputError(
             f"The encryption key (`fernet_key`, else {key_path()}) must be 32 bytes in base64. "

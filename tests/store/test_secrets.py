@@ -4,6 +4,7 @@ from nbflow.model.masking import Masker
 from nbflow.model.records import ConnectionRecord
 from nbflow.store import connections, keys, secrets, tables, variables
 from nbflow.store.variables import VariableRecord
+from nbflow.system.project import Project
 from nbflow.worker.logs import Log
 
 PASSWORD = "p@ss/wörd%1"
@@ -83,3 +84,10 @@ def test_state_that_was_unpacked_open_to_others_is_closed_on_use(project):
     project.state.chmod(0o755)
     project.create()
     assert project.state.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_key_from_openssl_is_the_same_key_as_its_url_safe_spelling(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_FERNET_KEY", "+/" * 21 + "8=")
+    token = keys.encrypt(Project(project.root), "kept")
+    monkeypatch.setenv("NBFLOW_FERNET_KEY", "-_" * 21 + "8=")
+    assert keys.decrypt(Project(project.root), token, "It") == "kept"
