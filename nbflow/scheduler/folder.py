@@ -18,6 +18,7 @@ from nbflow.worker.warm import WarmServers
 log = logging.getLogger("nbflow.scheduler")
 
 _BATCH_SECONDS = 0.25
+_LONGEST_BATCH_SECONDS = 3
 _WARM_SECONDS = 120  # After an edit, since more edits follow.
 _REST_SECONDS = 0.3  # Between two loads of one file.
 _RETRY_SECONDS = (2, 10, 30, 60, 300)
@@ -41,7 +42,7 @@ class Folder:
         self._needs_scan = True
         self._forced: set[str] = set()
         self._histories: dict[Path, _History] = {}
-        self._reloaded_at = self._committed_at = self._warm_until = time.monotonic()
+        self._reloaded_at = self._batch_at = self._warm_until = time.monotonic()
 
     def rescan(self, forced: Iterable[str] = ()) -> None:
         self._forced.update(forced)
@@ -57,12 +58,13 @@ class Folder:
         scanned = self._needs_scan
         if scanned:
             self._scan()
-        batch_is_due = not self.catalog.is_loading or now - self._committed_at >= _BATCH_SECONDS
+        batch_is_due = not self.catalog.is_loading or now >= self._batch_at
         if self.catalog.has_news and batch_is_due:
             self._needs_scan = True
             self.catalog.commit(write)
             self._scan()
-            self._committed_at = time.monotonic()
+            took = time.monotonic() - now  # While many files load, ticks must not wait for this.
+            self._batch_at = now + max(_BATCH_SECONDS, min(10 * took, _LONGEST_BATCH_SECONDS))
             return True
         if self.catalog.has_news:
             self._loop.call_later(_BATCH_SECONDS / 2, self._wake)
