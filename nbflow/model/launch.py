@@ -2,7 +2,7 @@
 
 from nbflow.model.base import Record
 
-# A set of texts must list them in the same order in every kernel of a run, also after a resume.
+# So that `list(set(names))` has one order in every kernel of a run, also after a resume.
 KERNEL_DEFAULTS = {"PYTHONHASHSEED": "0"}
 
 

@@ -117,8 +117,7 @@ class Attempt:
             self.note(f"Cell {cell.index + 1}: {text}")
 
     def on_message(self, cell: Cell | None, message: KernelMessage) -> None:
-        if cell:
-            self._executed.on_message(cell, message)
+        self._executed.on_message(cell, message)
         self._log.take(message)
 
     def on_pause(self) -> None:

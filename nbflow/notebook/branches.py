@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.libraries import GENERATORS, SETTINGS
-from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import Order, Outline
+from nbflow.notebook.analysis.usage import ANYTHING
 
 _LABEL_NAMES = 4
 

@@ -41,4 +41,5 @@ def outline_of(plan: Plan, folder: Path) -> Outline:
         return tuple(cell.code for cell in cells)
 
     blocks = tuple(Block(task.name, code(task.cells), task.upstream) for task in plan.tasks)
-    return Outline(code(plan.setup), blocks, str(folder))
+    may_raise = frozenset(cell.code for cell in plan.cells() if cell.may_raise)
+    return Outline(code(plan.setup), blocks, str(folder), may_raise)

@@ -91,9 +91,12 @@ class ExecutedNotebook:
 
         self.reset([cell for cell, run in self._runs.items() if is_stale(run)])
 
-    def on_message(self, cell: Cell, message: KernelMessage) -> None:
+    def on_message(self, cell: Cell | None, message: KernelMessage) -> None:
+        """Between cells, only widgets count: a checkpoint opens them as it loads."""
+        if not cell and not message.type.startswith("comm_"):
+            return
         with self._lock:
-            self._collector.take(self._runs[cell].area, message)
+            self._collector.take(self._runs[cell].area if cell else Area(), message)
             self.is_saved = False
 
     def on_progress(self, cell: Cell, progress: Progress, failed: bool) -> None:

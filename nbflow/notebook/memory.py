@@ -5,10 +5,10 @@ from typing import Protocol
 
 import msgspec
 
-from nbflow.model.base import Record
 from nbflow.model.records import RunRecord, StoredValue
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import SETUP, Outline
+from nbflow.notebook.checkpoints.records import Stock
 from nbflow.notebook.kernels.kernel import Kernel
 
 States = Mapping[str, TaskState]
@@ -20,16 +20,6 @@ _R_PUT_BACK = (
     "rm(list = ls(globalenv(), all.names = TRUE), envir = globalenv()); "
     'invisible(list2env(getOption("nbflow.held"), globalenv()))'
 )
-
-
-class Stock(Record):
-    xcoms: dict[str, StoredValue] = {}
-    seconds: float | None = None  # That the checkpoint took.
-    notes: tuple[str, ...] = ()
-    problem: str | None = None  # Why the task must fail, with no retry.
-    holder: str | None = (
-        None  # Unless it moves to the kernel with this id, which has what it needs.
-    )
 
 
 class Memory(Protocol):
@@ -51,6 +41,8 @@ class Checkpointed:
         self._kernel = kernel
         self._told: States = {}
         self._is_past_setup = False
+        self._last = SETUP
+        self._ready_for: str | None = None
         shape = msgspec.to_builtins(outline)
         self.kernel_id: str = kernel.call(
             f"{_KEEPER}:start",
@@ -68,15 +60,24 @@ class Checkpointed:
         return bool(self._kernel.call(f"{_KEEPER}:needs_setup", changed=self._untold(states)))
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
-        begun = self._kernel.call(
-            f"{_KEEPER}:begin", task_id=task_id, changed=self._untold(states), will_retry=will_retry
-        )
-        return msgspec.convert(begun, Stock)
+        changed = self._untold(states)
+        arguments = {"task_id": task_id, "changed": changed, "will_retry": will_retry}
+        is_ready, self._ready_for = task_id == self._ready_for, None
+        others = changed.keys() - {task_id, self._last}
+        if is_ready and states.get(self._last) is TaskState.SUCCESS and not others:
+            self._kernel.call_with_next(f"{_KEEPER}:begin_surely", **arguments)
+            return Stock()
+        return msgspec.convert(self._kernel.call(f"{_KEEPER}:begin", **arguments), Stock)
 
     def finish(self, task_id: str, state: TaskState) -> Stock:
         finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
-        self._is_past_setup = task_id != SETUP
-        return msgspec.convert(finished, Stock)
+        stock = msgspec.convert(finished, Stock)
+        self._is_past_setup, self._last, self._ready_for = (
+            task_id != SETUP,
+            task_id,
+            stock.ready_for,
+        )
+        return stock
 
     def _untold(self, states: States) -> dict[str, TaskState]:
         told, self._told = self._told, states

@@ -20,6 +20,7 @@ from nbflow.model.spec import DagSpec
 from nbflow.model.states import TaskState, TriggerRule
 from nbflow.notebook.analysis.outline import SETUP
 from nbflow.notebook.attempt import Attempt, Ending
+from nbflow.notebook.checkpoints.records import Stock
 from nbflow.notebook.document import Notebook
 from nbflow.notebook.edges import can_branch, outline_of
 from nbflow.notebook.executed import ExecutedNotebook
@@ -29,7 +30,7 @@ from nbflow.notebook.kernels import services
 from nbflow.notebook.kernels.kernel import Kernel
 from nbflow.notebook.kernels.provisioning import Provisioner
 from nbflow.notebook.kernelspecs import KernelSpec
-from nbflow.notebook.memory import Checkpointed, LiveOnly, Memory, Stock
+from nbflow.notebook.memory import Checkpointed, LiveOnly, Memory
 from nbflow.notebook.parameters import stale_defaults
 from nbflow.notebook.plan import Cell, Plan
 from nbflow.system.files import make_folder

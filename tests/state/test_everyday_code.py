@@ -162,13 +162,14 @@ def test_in_a_new_kernel(project, name):
 HIDDEN_READS = {
     "in DuckDB's SQL": ("import duckdb", "duckdb.sql('select * from x')"),
     "in SQL that is kept for later": ("import polars; q = 'select 1 from x'", "polars.sql(q)"),
+    "where a binding may be passed over": ("", "with suppress(OSError): x = f()\nprint(x)"),
     "in a command": ("", "!echo {1 + x}"),
     "in a query of pandas": ("", "df.query(f'{column} > @x')"),
 }
 
 
 @pytest.mark.parametrize(("setup", "reader"), HIDDEN_READS.values(), ids=list(HIDDEN_READS))
-def test_a_branch_waits_for_a_name_that_text_reads(setup, reader):
+def test_a_branch_waits_for_a_name_that_is_read_indirectly(setup, reader):
     assert outline(setup, a=("x = 1",), b=(reader,)).tasks[1].upstream == ("a",)
 
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 
 from nbflow.notebook.analysis import libraries
-from nbflow.notebook.analysis.names import Statement, Usage, read_statements
+from nbflow.notebook.analysis.names import read_statements
 from nbflow.notebook.analysis.outline import SETUP, Outline
 from nbflow.notebook.analysis.syntax import dotted
+from nbflow.notebook.analysis.usage import Statement, Usage
 
 _STORES_IN_DUCKDB = re.compile(r"\b(create|insert|attach)\s|\.(register|create\w*)\(", re.I)
 
@@ -49,7 +49,7 @@ class Flow:
         blocks = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
         self.effects = {task_id: Effects() for task_id in blocks}
         for task_id, cells in blocks.items():
-            for statement in read_statements(cells, Path(outline.folder)):
+            for statement in read_statements(cells, outline):
                 self._follow(statement, self.effects[task_id])
         self._follow_results()
 

@@ -1,5 +1,6 @@
 """What well-known calls do. It only makes edges evident early: checkpoints see the rest."""
 
+import ast
 import re
 from collections.abc import Iterable
 
@@ -26,7 +27,7 @@ MUTATING_METHODS = _words(
 MUTATING_FUNCTIONS = _words(
     "next setattr delattr shuffle heappush heappop heapify insort copyto fill_diagonal"
 )
-READING_METHODS = _words(
+_READING_METHODS = _words(
     "head tail info describe plot hist boxplot show savefig sum mean min max std median count "
     "copy get keys values items groupby dropna fillna assign merge join query drop rename astype "
     "sort_values reset_index set_index value_counts unique nunique predict score transform format"
@@ -91,6 +92,21 @@ def continues_figure(calls: Iterable[str]) -> bool | None:
     parts = (call.rpartition(".") for call in calls)
     used = {function for module, _, function in parts if module == "matplotlib.pyplot"}
     return used.isdisjoint(_STARTS_FIGURE) if used else None
+
+
+def only_reads(method: str) -> bool:
+    return method in _READING_METHODS or method.startswith(("to_", "write_"))
+
+
+def opens_for_writing(function: str, node: ast.Call) -> bool:
+    if function.endswith(("Writer", "TemporaryFile")):
+        return True
+    if not function.endswith(("open", "File", "Store")):
+        return False
+    given = [*node.args[:2], *(each.value for each in node.keywords if each.arg == "mode")]
+    modes = [str(each.value) for each in given if isinstance(each, ast.Constant)]
+    is_unknown = len(given) > 1 and not isinstance(given[-1], ast.Constant)
+    return is_unknown or any(re.fullmatch(r"[bt]?([wax]|rb?\+)[bt+]*(:\w*)?", m) for m in modes)
 
 
 def makes_handle(call: str) -> bool:

@@ -3,11 +3,11 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from nbflow.notebook.analysis import libraries
+from nbflow.notebook.analysis.outline import Outline
 from nbflow.notebook.analysis.syntax import (
     Magic,
     cells_run_by,
@@ -16,63 +16,26 @@ from nbflow.notebook.analysis.syntax import (
     root_of,
     statements,
 )
+from nbflow.notebook.analysis.usage import ANYTHING, Statement, Usage
 
-ANYTHING = "*"  # Among names, for code that can't be seen.
 _DEEPEST_RUN = 8
+_NAMESPACE_VIEWS = ("globals", "vars", "locals", "dir")
 _SQL = re.compile(r"\b(from|join)\s+[\"\w(]", re.IGNORECASE)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-@dataclass
-class Usage:
-    reads: set[str] = field(default_factory=set)  # Perhaps before binding them itself.
-    binds: set[str] = field(default_factory=set)  # Or deletes, on some path.
-    surely_binds: set[str] = field(default_factory=set)
-    mutates: set[str] = field(default_factory=set)  # Evidently.
-    exposes: set[str] = field(default_factory=set)  # To code that might keep or change them.
-    calls: set[str] = field(default_factory=set)  # Dotted, as written.
-    stores: set[str] = field(default_factory=set)  # Attributes and items assigned, dotted.
-
-    def add(self, other: "Usage") -> None:
-        """Takes in code that may run next."""
-        self.reads |= other.reads - self.surely_binds
-        self.binds |= other.binds
-        self.mutates |= other.mutates
-        self.exposes |= other.exposes
-        self.calls |= other.calls
-        self.stores |= other.stores
-
-
-@dataclass
-class Statement:
-    node: ast.stmt
-    now: Usage = field(default_factory=Usage)
-    later: Usage = field(default_factory=Usage)  # When the functions that it makes are called.
-    imports: dict[str, str] = field(default_factory=dict)  # What each name stands for.
-    modules: list[str] = field(default_factory=list)
-    magics: list[Magic] = field(default_factory=list)
-    definitions: set[str] = field(default_factory=set)
-    aliases: list[tuple[str, str]] = field(default_factory=list)
-    arguments: list[tuple[str, str]] = field(default_factory=list)  # A function and a variable.
-    tables: set[str] = field(default_factory=set)  # Words of its SQL, which may name variables.
-    changes_arguments: bool = False
-    opens_for_writing: bool = False
-
-    @property
-    def text(self) -> str:
-        return ast.unparse(self.node)
-
-
-def read_statements(cells: Iterable[str], folder: Path) -> Iterator[Statement]:
+def read_statements(cells: Iterable[str], outline: Outline) -> Iterator[Statement]:
     for cell in cells:
         for node in statements(cell):
             statement = Statement(node)
             try:
-                _Reader(statement, folder).visit(node)
+                _Reader(statement, Path(outline.folder)).visit(node)
             except RecursionError:
                 names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
                 statement.now.add(Usage(reads=names, binds=names, exposes=names))
+            if cell in outline.may_raise:
+                statement.now.surely_binds.clear()
             yield statement
 
 
@@ -134,7 +97,7 @@ class _Reader(ast.NodeVisitor):
     def visit_Expr(self, node: ast.Expr) -> None:
         match node.value:
             # A method whose result is dropped was called for its effect.
-            case ast.Call(ast.Attribute(owner, method)) if not _only_reads(method):
+            case ast.Call(ast.Attribute(owner, method)) if not libraries.only_reads(method):
                 self._mutate(root_of(owner))
         self._look_at(node.value)
 
@@ -144,8 +107,8 @@ class _Reader(ast.NodeVisitor):
         path = dotted(node.func)
         last = path.rpartition(".")[2]
         self._usage.calls.add(path)
-        self._statement.opens_for_writing |= _opens_for_writing(last, node)
-        if path in ("exec", "eval") or (path in ("globals", "vars", "locals") and not node.args):
+        self._statement.opens_for_writing |= libraries.opens_for_writing(last, node)
+        if path in ("exec", "eval") or (path in _NAMESPACE_VIEWS and not node.args):
             self._dynamic(path, node)
         self._note_effects(node, last)
         self._look_at(node.func)
@@ -191,6 +154,12 @@ class _Reader(ast.NodeVisitor):
         self._visit_all(node.finalbody)
 
     visit_TryStar = visit_Try
+
+    def visit_With(self, node: ast.With) -> None:
+        self._visit_all(node.items)
+        may_stop = any(dotted(each.context_expr).endswith("suppress") for each in node.items)
+        with self._perhaps() if may_stop else nullcontext():
+            self._visit_all(node.body)
 
     def visit_match_case(self, node: ast.match_case) -> None:
         with self._perhaps():
@@ -256,7 +225,7 @@ class _Reader(ast.NodeVisitor):
         if isinstance(node.func, ast.Attribute) and (owner := root_of(node.func)):
             if function in libraries.MUTATING_METHODS or "inplace" in keywords:
                 self._mutate(owner)
-            elif not _only_reads(function):
+            elif not libraries.only_reads(function):
                 self._read(owner, exposed=True)
         if function in libraries.MUTATING_FUNCTIONS and node.args:
             self._mutate(root_of(node.args[0]))
@@ -272,7 +241,7 @@ class _Reader(ast.NodeVisitor):
             self._visit_all(statements(str(node.args[0].value)))
         elif function == "globals" or not self._locals or function in ("exec", "eval"):
             self._usage.reads.add(ANYTHING)
-            if function != "eval":
+            if function not in ("eval", "dir"):
                 self._usage.binds.add(ANYTHING)
 
     def _magic(self, magic: Magic) -> None:
@@ -290,6 +259,8 @@ class _Reader(ast.NodeVisitor):
             self._usage.binds.add(libraries.SETTINGS)
         elif magic.name in ("store", "reset", "reset_selective", "xdel", "pylab", "sql"):
             self._usage.binds.add(ANYTHING)
+        elif magic.name in ("who", "whos", "who_ls"):
+            self._usage.reads.add(ANYTHING)
         elif magic.name == "run":
             cells = cells_run_by(magic, self._folder) if self._run_depth < _DEEPEST_RUN else None
             if cells is None:
@@ -376,18 +347,3 @@ def _scope_of(body: Sequence[ast.AST]) -> tuple[set[str], set[str]]:
                 continue
         waiting.extend(ast.iter_child_nodes(node))
     return own, declared
-
-
-def _only_reads(method: str) -> bool:
-    return method in libraries.READING_METHODS or method.startswith(("to_", "write_"))
-
-
-def _opens_for_writing(function: str, node: ast.Call) -> bool:
-    if function.endswith(("Writer", "TemporaryFile")):
-        return True
-    if not function.endswith(("open", "File", "Store")):
-        return False
-    given = [*node.args[:2], *(each.value for each in node.keywords if each.arg == "mode")]
-    modes = [str(each.value) for each in given if isinstance(each, ast.Constant)]
-    is_unknown = len(given) > 1 and not isinstance(given[-1], ast.Constant)
-    return is_unknown or any(re.fullmatch(r"[bt]?([wax]|rb?\+)[bt+]*(:\w*)?", m) for m in modes)

@@ -19,6 +19,7 @@ class Outline(Record):
     setup: tuple[str, ...]
     tasks: tuple[Block, ...]  # In notebook order.
     folder: str = "."  # The notebook's own, where `%run` finds files.
+    may_raise: frozenset[str] = frozenset()  # Cells that may stop halfway and fail nothing.
 
 
 class Order:

@@ -2,8 +2,8 @@
 
 from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.libraries import FIGURES
-from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP
+from nbflow.notebook.analysis.usage import ANYTHING
 from nbflow.notebook.checkpoints.records import Checkpoint
 from nbflow.notebook.checkpoints.settings import FOLDER_KEY, GENERATOR_KEYS
 from nbflow.notebook.checkpoints.state import clash

@@ -85,8 +85,9 @@ def _bases(base: Any) -> tuple[type, ...]:
 
 def _set_class(kind: type, state: tuple[Any, dict[str, Any], Any]) -> None:
     set_state, attributes, slots = state
+    reserved = "__" if type(kind) is type else "_"  # A metaclass keeps private data there.
     for name, value in list(vars(kind).items()):
-        is_own = not name.startswith("_") and not isinstance(value, kind)
+        is_own = not name.startswith(reserved) and not isinstance(value, kind)
         if is_own and name not in attributes and not hasattr(value, "__get__"):
             with suppress(AttributeError):
                 delattr(kind, name)

@@ -1,25 +1,26 @@
 """What a kernel does before and after each task."""
 
+import gc
 import itertools
 import json
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
-from nbflow.model.base import Record
 from nbflow.model.records import StoredValue
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.flow import Flow
 from nbflow.notebook.analysis.libraries import FIGURES, GENERATORS, RESULTS
-from nbflow.notebook.analysis.names import ANYTHING
 from nbflow.notebook.analysis.outline import SETUP, Order, Outline
+from nbflow.notebook.analysis.usage import ANYTHING
 from nbflow.notebook.checkpoints import seeds
 from nbflow.notebook.checkpoints.conflicts import find_conflict
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.notebook.checkpoints.records import Checkpoint
+from nbflow.notebook.checkpoints.records import Checkpoint, Stock
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
@@ -32,17 +33,16 @@ from nbflow.system.project import Project
 States = Mapping[str, TaskState]
 
 
-class Begun(Record):
-    notes: tuple[str, ...] = ()
-    problem: str | None = None  # Why the task can't run here.
-    holder: str | None = None  # Another kernel, which has what it lacks.
-
-
-class Finished(Record):
-    xcoms: dict[str, StoredValue] = {}
-    seconds: float | None = None
-    notes: tuple[str, ...] = ()
-    problem: str | None = None  # Why the task must count as failed.
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pickling makes many objects and no garbage, and each search goes through all the user's."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Keeper:
@@ -94,7 +94,8 @@ class Keeper:
         lost = (name for name, each in saved.bound.items() if not each.key and not each.recipe)
         return any(map(self._is_read, lost))
 
-    def begin(self, task_id: str, states: States, will_retry: bool = True) -> Begun:
+    @_without_collection()
+    def begin(self, task_id: str, states: States, will_retry: bool = True) -> Stock:
         """Brings the kernel to the state that the task starts from."""
         self._shell.execution_count = self._first_count[task_id]  # So `Out[3]` is Run All's.
         try:
@@ -104,20 +105,21 @@ class Keeper:
                 with self._workspace.hidden.as_variables():
                     begun = self._begin(task_id, states, will_retry)
         except LostCheckpoint as error:
-            begun = Begun(problem=str(error))
+            begun = Stock(problem=str(error))
         finally:
             self._shelf.rest()
         self._identities = {name: id(each) for name, each in self._assignable(task_id).items()}
         return begun
 
-    def finish(self, task_id: str, state: TaskState, error: BaseException | None) -> Finished:
+    @_without_collection()
+    def finish(self, task_id: str, state: TaskState, error: BaseException | None) -> Stock:
         try:
             # Previews come first, as drawing a figure changes it.
             xcoms = (
                 self._xcoms(task_id) if task_id != SETUP and state is not TaskState.FAILED else {}
             )
             if self._unkept:
-                return Finished(xcoms)
+                return Stock(xcoms)
             started = time.perf_counter()
             if state is not TaskState.FAILED:
                 self._beginnings.pop(task_id, None)
@@ -126,10 +128,12 @@ class Keeper:
             )
             checkpoint = self._workspace.save(blank, self._flow.effects[task_id], error)
             problem = self._conflict(checkpoint) if state is TaskState.SUCCESS else None
-            return Finished(xcoms, time.perf_counter() - started, problem=problem)
+            ready_for = self._next_in_line() if state is TaskState.SUCCESS else None
+            seconds = time.perf_counter() - started
+            return Stock(xcoms, seconds, problem=problem, ready_for=ready_for)
         except OSError as failure:
             self._unkept = f"a checkpoint couldn't be written ({failure.strerror})"
-            return Finished(
+            return Stock(
                 problem=f"The checkpoint of {title(task_id)} couldn't be written: "
                 f"{failure.strerror}. Put that right, then resume the run."
             )
@@ -137,7 +141,7 @@ class Keeper:
             self._ran[task_id] = state
             self._shelf.rest()
 
-    def _begin(self, task_id: str, states: States, will_retry: bool) -> Begun:
+    def _begin(self, task_id: str, states: States, will_retry: bool) -> Stock:
         workspace, notes = self._workspace, []
         if task_id == SETUP:
             for each in self._order.tasks if self._shelf.folder.exists() else ():
@@ -160,36 +164,44 @@ class Keeper:
         seeds.watch()
         effects = self._flow.effects[task_id]
         self._beginnings[task_id] = workspace.note_beginning(effects, will_retry)
-        return Begun(tuple(notes))
+        return Stock(notes=tuple(notes))
 
-    def _provide(self, task_id: str) -> Begun | None:
+    def _next_in_line(self) -> str | None:
+        state, tasks = self._workspace.state, self._order.tasks
+        done = len(state.tasks) - 1
+        is_whole = len(state.variables) == len(self._tracker.known)
+        if self._tracker.has_branches or not is_whole or state.tasks[1:] != tasks[:done]:
+            return None
+        return next((each for each in tasks[done : done + 1] if each not in self._ran), None)
+
+    def _provide(self, task_id: str) -> Stock | None:
         """Makes sure of every variable that the task reads."""
         workspace, effects = self._workspace, self._flow.effects[task_id]
         reads = effects.reads | {FIGURES} if effects.continues_figure else effects.reads
         for name, why in workspace.state.clashes.items():
             if name in reads or ANYTHING in reads:
-                return Begun(problem=why)
-        for name, variable in workspace.missing().items():  # As before any was made again.
+                return Stock(problem=why)
+        for name, variable in workspace.missing().items():
             if path := self._points_into(variable.scratch, reads):
                 problem = (
                     f"Task {task_id!r} needs {path!r}, a temporary path that ended with {name!r}. "
                     f"{self._shelf.remedy(variable.task)}"
                 )
-                return Begun(problem=problem)
+                return Stock(problem=problem)
             is_read = name in reads
             if not (is_read or ANYTHING in reads):
                 continue
             is_back = workspace.remake(name)
             if is_read and not is_back:
                 problem = f"Task {task_id!r} needs {name!r}. {workspace.why_missing(name)}"
-                return Begun(problem=problem, holder=variable.holder)
+                return Stock(problem=problem, holder=variable.holder)
             if is_read and reads_earlier_rows(name, self._shell.user_ns[name], effects):
                 workspace.forget(name)
                 problem = (
                     f"Task {task_id!r} fetches from {name!r} the rows of an earlier query, which "
                     f"couldn't be saved. Run that query in this task. {self._shelf.remedy(SETUP)}"
                 )
-                return Begun(problem=problem, holder=variable.holder)
+                return Stock(problem=problem, holder=variable.holder)
         return None
 
     def _points_into(self, scratch: str | None, names: set[str]) -> str | None:
@@ -200,7 +212,7 @@ class Keeper:
                 return name
         return None
 
-    def _begin_live(self, task_id: str, states: States) -> Begun:
+    def _begin_live(self, task_id: str, states: States) -> Stock:
         above = [] if task_id == SETUP else ran_above(task_id, self._order, states)
         lost = [each for each in above if states.get(each, TaskState.SUCCESS) is TaskState.SUCCESS]
         if any(each not in self._ran for each in lost):
@@ -208,8 +220,8 @@ class Keeper:
         elif task_id in self._ran and (changed := self._spoiled_by(task_id)):
             cause = f"its last attempt may have changed {changed!r}"
         else:
-            return Begun()
-        return Begun(
+            return Stock()
+        return Stock(
             problem=f"Can't run {title(task_id)}: {cause}, and {self._unkept}. "
             "Run the notebook from the start."
         )

@@ -1,6 +1,7 @@
 """What a checkpoint says: how one task changed the state that it started from."""
 
 from nbflow.model.base import Record
+from nbflow.model.records import StoredValue
 from nbflow.model.states import TaskState
 
 
@@ -60,3 +61,14 @@ class Checkpoint(Record):
     @property
     def mutated(self) -> set[str]:
         return {name for name, variable in self.altered.items() if variable.replaces is None}
+
+
+class Stock(Record):
+    """What a kernel reports as a task begins or ends."""
+
+    xcoms: dict[str, StoredValue] = {}
+    seconds: float | None = None  # That the checkpoint took.
+    notes: tuple[str, ...] = ()
+    problem: str | None = None  # Why the task must fail, with no retry.
+    holder: str | None = None  # Unless it moves to this kernel, which has what it needs.
+    ready_for: str | None = None  # The next task, if nothing can keep it from beginning.

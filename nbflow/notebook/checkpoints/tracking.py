@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nbflow.notebook.analysis.names import Usage
+from nbflow.notebook.analysis.usage import Usage
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.graph import Address, Pickled, Walk
 from nbflow.notebook.checkpoints.records import Chunk, Variable

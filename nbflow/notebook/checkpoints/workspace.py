@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.flow import Effects
 from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS, DUCKDB
-from nbflow.notebook.analysis.names import Usage
 from nbflow.notebook.analysis.outline import SETUP
+from nbflow.notebook.analysis.usage import Usage
 from nbflow.notebook.checkpoints import seeds
 from nbflow.notebook.checkpoints.graph import Address, Walk
 from nbflow.notebook.checkpoints.hidden import Hidden

@@ -7,6 +7,7 @@ import msgspec
 
 from nbflow.authoring import bridge
 from nbflow.model.base import Json
+from nbflow.model.errors import NbflowError
 from nbflow.model.states import TaskState
 from nbflow.notebook.analysis.outline import Outline
 from nbflow.notebook.checkpoints.keeper import Keeper
@@ -28,6 +29,12 @@ def needs_setup(changed: Json) -> bool:
 
 def begin(task_id: str, changed: Json, will_retry: bool) -> Json:
     return msgspec.to_builtins(_keeper.begin(task_id, _states_with(changed), will_retry))
+
+
+def begin_surely(task_id: str, changed: Json, will_retry: bool) -> None:
+    """It comes with the task's cells, so only an error can hold those back."""
+    if problem := _keeper.begin(task_id, _states_with(changed), will_retry).problem:
+        raise NbflowError(problem)
 
 
 def finish(task_id: str, state: str) -> Json:

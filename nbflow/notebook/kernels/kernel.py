@@ -102,7 +102,9 @@ class Kernel:
         self._running = cells
         request = self._ask_agent(cells=[(cell.code, cell.may_raise) for cell in cells])
         self._cells |= {f"{request}/{position}": cell for position, cell in enumerate(cells)}
-        self._reply_to(request)
+        reply = self._reply_to(request)
+        if "KeyboardInterrupt" not in reply.get("error", {}).get("classes", ()):  # Between cells.
+            _value_of(reply, "Running the cells")
 
     def run_unseen(self, code: str) -> bool:
         """Runs code of nbflow's own, and tells whether it worked."""
@@ -158,12 +160,8 @@ class Kernel:
         return self._wire.send("nbflow_request", {"first": first, **content})
 
     def _call(self, function: str, arguments: Json, deadline: float | None = None) -> Json:
-        reply = self._reply_to(self._ask_agent(function=function, arguments=arguments), deadline)
-        if "error" not in reply:
-            return reply["value"]
-        if "NbflowError" in reply["error"]["classes"]:
-            raise NbflowError(reply["error"]["text"])
-        raise RuntimeError(f"{function} failed in the kernel:\n{reply['traceback']}")
+        request = self._ask_agent(function=function, arguments=arguments)
+        return _value_of(self._reply_to(request, deadline), function)
 
     def _run_one_by_one(self, cells: Sequence[Cell]) -> None:
         assert self.listener
@@ -252,6 +250,14 @@ class Kernel:
         return KernelDied(
             f"The kernel {self.spec.name!r} didn't start: it {ending}. {said}".strip()
         )
+
+
+def _value_of(reply: dict[str, Any], asked: str) -> Json:
+    if "error" not in reply:
+        return reply["value"]
+    if "NbflowError" in reply["error"]["classes"]:
+        raise NbflowError(reply["error"]["text"])
+    raise RuntimeError(f"{asked} failed in the kernel:\n{reply['traceback']}")
 
 
 def _execute(code: str, silent: bool = False) -> dict[str, Json]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nbflow.notebook.analysis.flow import Effects
-from nbflow.notebook.analysis.names import ANYTHING
+from nbflow.notebook.analysis.usage import ANYTHING
 from nbflow.notebook.checkpoints.graph import Pickled, Walk, unpickle
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.tracking import Tracker

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nbflow.notebook.analysis.names import Statement
+from nbflow.notebook.analysis.usage import Statement
 from nbflow.notebook.checkpoints.graph import Walk
 from nbflow.notebook.checkpoints.records import Recipe, Variable
 from nbflow.notebook.checkpoints.unsaveable import handles
