@@ -40,7 +40,6 @@ class Checkpointed:
     ) -> None:
         self._kernel = kernel
         self._told: States = {}
-        self._is_past_setup = False
         self._last = SETUP
         self._ready_for: str | None = None
         shape = msgspec.to_builtins(outline)
@@ -55,7 +54,7 @@ class Checkpointed:
         )
 
     def needs_setup(self, states: States) -> bool:
-        if self._is_past_setup:
+        if self._last != SETUP:
             return False
         return bool(self._kernel.call(f"{_KEEPER}:needs_setup", changed=self._untold(states)))
 
@@ -72,11 +71,7 @@ class Checkpointed:
     def finish(self, task_id: str, state: TaskState) -> Stock:
         finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
         stock = msgspec.convert(finished, Stock)
-        self._is_past_setup, self._last, self._ready_for = (
-            task_id != SETUP,
-            task_id,
-            stock.ready_for,
-        )
+        self._last, self._ready_for = task_id, stock.ready_for
         return stock
 
     def _untold(self, states: States) -> dict[str, TaskState]:

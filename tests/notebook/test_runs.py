@@ -146,20 +146,23 @@ def test_an_early_exit_ends_the_run_cleanly(project, leave):
 
 def test_a_retry_outlives_its_kernel_and_a_resume_keeps_earlier_outputs(project):
     first = [
-        "import os, pathlib",
+        "import os, pathlib, ipywidgets, numpy\nnumpy.set_printoptions(precision=2)",
+        "out = ipywidgets.Output(); order = list(set('abcdefgh'))",
         "[task:a] n = 1\nprint('from a')\nwith open('runs', 'a') as file:\n    file.write('a')",
         """[task:b, retries:1, retry_delay:0]
         n += 1
         if not os.path.exists("died"):
             pathlib.Path("died").touch()
             os.kill(os.getpid(), 9)
-        print("from b")""",
+        with out:
+            print("captured")
+        print("from b", numpy.array([1 / 3]), order == list(set("abcdefgh")))""",
     ]
     source = write_notebook(project.root / "n.ipynb", *first, "[task:c] print('old')\n1 / 0")
     assert states(run(source, expect=1)) == {"a": "success", "b": "success", "c": "failed"}
     write_notebook(source, "[md] # New", *first, "[task:c] print('n is', n)")
     run(source, "--resume")
-    assert printed(executed(project)) == "from a\nfrom b\nn is 2\n"
+    assert printed(executed(project)) == "from a\nfrom b [0.33] True\nn is 2\n"
     assert (project.root / "runs").read_text() == "a"
 
 
@@ -257,8 +260,15 @@ def test_a_kernel_that_cannot_start_says_why(project, monkeypatch):
     )
 
 
-def install_kernel(project, monkeypatch, name, argv):
-    spec = {"argv": argv, "display_name": name, "language": "python"}
+def test_a_kernel_with_its_own_provisioner_is_refused(project, monkeypatch):
+    remote = {"kernel_provisioner": {"provisioner_name": "ssh-provisioner"}}
+    install_kernel(project, monkeypatch, "far", ["python"], metadata=remote)
+    done = nbflow("run", write_notebook(project.root / "n.ipynb", "1", kernel="far"), expect=2)
+    assert "provisioner 'ssh-provisioner'" in done.stderr
+
+
+def install_kernel(project, monkeypatch, name, argv, **more):
+    spec = {"argv": argv, "display_name": name, "language": "python", **more}
     write(project.root / "jupyter" / "kernels" / name / "kernel.json", json.dumps(spec))
     monkeypatch.setenv("JUPYTER_PATH", str(project.root / "jupyter"))
 

@@ -40,8 +40,8 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
             return _cell, (), {"cell_contents": value.cell_contents}, None, None, _set_attributes
         return _cell, ()
     if kind is _CACHED and is_from_cell(value):
-        made_from = value.__wrapped__, value.cache_parameters()
-        return _cached, made_from, _remembered(value), None, None, _remember
+        cached = value.__wrapped__, value.cache_parameters()
+        return _cached, cached, _remembered(value), None, None, _remember
     if kind is functools.cached_property:
         state = {"attrname": value.attrname}
         return kind, (value.func,), state, None, None, _set_attributes
@@ -101,11 +101,8 @@ def _home_of(function: FunctionType, namespace: dict[str, Any]) -> Any:
     module = sys.modules.get(function.__globals__.get("__name__", ""))
     is_made_by_call = "<" in function.__qualname__ or is_from_cell(function)
     is_its_own = getattr(module, "__dict__", None) is function.__globals__
-    return module if is_made_by_call and is_its_own and not _is_main(module) else None
-
-
-def _is_main(module: Any) -> bool:
-    return bool(module.__name__ == "__main__")
+    is_its_own &= module is not sys.modules["__main__"]
+    return module if is_made_by_call and is_its_own else None
 
 
 def _source(file: str) -> str:

@@ -137,7 +137,7 @@ class _Reducer(FaithfulPickler):
         self._walk = walk
 
     def reducer_override(self, value: Any) -> Any:
-        if reducer := reducer_for(type(value)):
+        if reducer := reducer_for(type(value)):  # type: ignore[arg-type]
             return reducer(value)
         reduced = reduce_definition(value, self._walk.belongings.namespace)
         if reduced is NotImplemented:

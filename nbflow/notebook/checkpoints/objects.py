@@ -204,7 +204,7 @@ def _blank(kind: Any) -> Any:
 
 def _reduce_delegating(value: Any) -> Any:
     """Pickle would ask its `__getattr__` for `__setstate__`, before that has what it needs."""
-    make, arguments, state, items, pairs = object.__reduce_ex__(value, 5)
+    make, arguments, state, items, pairs = value.__reduce_ex__(5)
     if state is None:
         return NotImplemented
     return make, arguments, state, items, pairs, _set_state

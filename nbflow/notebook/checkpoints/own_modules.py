@@ -14,7 +14,7 @@ from nbflow.store.packs import digest
 
 
 def module_data(modules: Mapping[str, ModuleType]) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, module in modules.items():
         version = _version(module)
         found |= {f"{name}/{version}/{path}": value for path, value in _data_in(module, name)}
@@ -61,12 +61,17 @@ def _fill(current: Any, value: Any) -> bool:
         current.bit_generator.state = value.bit_generator.state
     elif is_a(current, "numpy.random", "RandomState"):
         current.set_state(value.get_state())
-    elif getattr(current, "__dict__", None) and type(current).__hash__ in (None, object.__hash__):
+    elif getattr(current, "__dict__", None) and not _is_hashed_by_value(current):
         vars(current).clear()
         vars(current).update(vars(value))
     else:
         return False
     return True
+
+
+def _is_hashed_by_value(value: Any) -> bool:
+    kind: Any = type(value)
+    return kind.__hash__ not in (None, object.__hash__)
 
 
 def _version(module: Any) -> str:

@@ -60,9 +60,8 @@ class Beginning:
         ):
             return {}
         parts = [bytearray(part) for part in self._copy.parts]
-        holders: dict[str, Any]
         holders, _ = unpickle(parts, self._belongings, walk.objects.__getitem__, self._copy.handles)
-        return holders
+        return dict(holders)
 
     def _pickled(self, holders: dict[str, Any]) -> tuple[Pickled, Walk]:
         walk = Walk(self._belongings, in_bulk=not self._tracker.has_branches)
