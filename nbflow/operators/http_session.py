@@ -26,10 +26,10 @@ class PrivateSession(requests.Session):
             self.mount(scheme, adapter)
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
-        if self.should_strip_auth(response.request.url, prepared_request.url):
+        if self.should_strip_auth(response.request.url, prepared_request.url):  # type: ignore[no-untyped-call, unused-ignore]
             for name in (*self.own_headers, *filter(is_sensitive, prepared_request.headers)):
                 prepared_request.headers.pop(name, None)
-        super().rebuild_auth(prepared_request, response)
+        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def _keeping_alive(probes: tuple[int, int, int] | None) -> HTTPAdapter:
