@@ -76,6 +76,15 @@ def test_a_resume_names_the_first_task_that_changed_its_session(project, postgre
     assert run.kernel().do("a", "b", "c")["one"] == 1
 
 
+def test_branches_share_an_engine(project):
+    made = "import sqlalchemy; engine = sqlalchemy.create_engine('sqlite:///a.db')"
+    use = ("with engine.connect() as c: one = c.exec_driver_sql('select 1').scalar()",)
+    run = Run(project, outline(made, a=use, b=use, c=(*use, "a", "b")))
+    run.kernel().do("a")
+    run.kernel().do("b")
+    assert run.kernel().do("c")["one"] == 1
+
+
 KEYS = "region_name='eu-west-1', aws_access_key_id='a', aws_secret_access_key='b'"
 CLIENTS = {
     "requests": ("import requests; c = requests.Session()", "c.headers['a']", "c.headers['a'] = 1"),

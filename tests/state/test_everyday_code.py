@@ -177,3 +177,13 @@ def test_branches_take_turns_at_pytorchs_seeded_numbers():
     draw = ("x = torch.rand(1)",)
     assert outline("import torch; torch.manual_seed(0)", a=draw, b=draw).tasks[1].upstream == ("a",)
     assert outline("import torch", a=draw, b=draw).tasks[1].upstream == ()
+
+
+def test_tensors_keep_their_views_and_gradients(project):
+    pytest.importorskip("torch")  # It is too large for CI.
+    setup = "import torch; torch.manual_seed(0)"
+    a = "net = torch.nn.Linear(2, 1); x = torch.rand(3, 2); row = x[1]; net(x).sum().backward()"
+    b = "x += 1; net(x).sum().backward(); result = row, net.weight.grad, torch.rand(1)"
+    expected, run = run_all((setup, a, b)), Run(project, outline(setup, a=a, b=b))
+    run.kernel().do("a")
+    assert repr(run.kernel().do("b")["result"]) == expected

@@ -51,6 +51,12 @@ UNSAVEABLE = {
         "result = c.fetchall()",
         "rows of an earlier query",
     ),
+    "a cursor that is only passed on": (
+        DATABASE + "c = db.cursor()",
+        "c.execute('select 1')",
+        "result = bool(c)",
+        True,
+    ),
     "a function that also empties a table is not called again": (
         "import sqlite3\ndef fresh():\n    db = sqlite3.connect('a.db')\n"
         "    db.executescript('drop table if exists t; create table t (x)')\n    return db\n"

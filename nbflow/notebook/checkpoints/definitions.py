@@ -34,17 +34,17 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
         state["__annotations__"] = signatures.annotations(value)
         source = _source(code.co_filename) if home is namespace else ""
         made_from = code, home, value.__name__, value.__closure__, source
-        return _function, made_from, state, None, None, _set_attributes
+        return _function, made_from, state, None, None, set_attributes
     if kind is CellType:
         with suppress(ValueError):
-            return _cell, (), {"cell_contents": value.cell_contents}, None, None, _set_attributes
+            return _cell, (), {"cell_contents": value.cell_contents}, None, None, set_attributes
         return _cell, ()
     if kind is _CACHED and is_from_cell(value):
         cached = value.__wrapped__, value.cache_parameters()
         return _cached, cached, _remembered(value), None, None, _remember
     if kind is functools.cached_property:
         state = {"attrname": value.attrname}
-        return kind, (value.func,), state, None, None, _set_attributes
+        return kind, (value.func,), state, None, None, set_attributes
     if kind in _DICT_VIEWS:
         return operator.methodcaller(_DICT_VIEWS[kind]), (gc.get_referents(value)[0],)
     return NotImplemented
@@ -169,6 +169,6 @@ def _remember(cached: Any, calls: list[tuple[Any, ...]]) -> None:
         cached._answers.clear()
 
 
-def _set_attributes(target: Any, attributes: dict[str, Any]) -> None:
+def set_attributes(target: Any, attributes: dict[str, Any]) -> None:
     for name, value in attributes.items():
         setattr(target, name, value)

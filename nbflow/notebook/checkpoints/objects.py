@@ -12,6 +12,7 @@ from contextlib import closing
 from functools import cached_property, lru_cache
 from typing import Any
 
+from nbflow.notebook.checkpoints import tensors
 from nbflow.store.pickling import FaithfulPickler
 
 Reducer = Callable[[Any], Any]
@@ -221,6 +222,8 @@ def _set_state(target: Any, state: Any) -> None:
 _REDUCERS: dict[tuple[str, str], Reducer] = {
     ("numpy", "ndarray"): _reduce_array,
     ("matplotlib.cbook", "CallbackRegistry"): _reduce_callbacks,
+    ("torch", "Tensor"): tensors.reduce_tensor,
+    ("torch", "UntypedStorage"): tensors.reduce_storage,
     ("re", "Match"): _reduce_match,
     ("sqlite3", "Row"): _reduce_row,
     ("concurrent.futures", "Future"): _reduce_future,

@@ -204,7 +204,7 @@ class Tracker:
             if is_stored_to or known.form != self._around_handles(value, walk):
                 now = None
             if now and now == old.fingerprint:  # Such as a transaction that has now ended.
-                known.variable = replace(old, changed_by=None, holder=self.kernel)
+                known.variable = replace(old, changed_by=None)
             else:
                 known.variable = replace(
                     old,

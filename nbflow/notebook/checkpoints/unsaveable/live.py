@@ -13,6 +13,8 @@ from nbflow.notebook.checkpoints.tracking import Tracker
 from nbflow.notebook.checkpoints.unsaveable import handles
 from nbflow.notebook.checkpoints.unsaveable.marks import Marks
 
+_ITERATES = r"\bin |\b(?:list|tuple|dict|next|iter|sorted|enumerate|zip|DataFrame)\("
+
 
 class Beginning:
     """The unsaveable values as an attempt began: each handle's place, and the data around them."""
@@ -75,7 +77,8 @@ def reads_earlier_rows(name: str, value: Any, effects: Effects) -> bool:
         return False
     if not hasattr(type(value), "execute"):
         return "sqlalchemy" in type(value).__module__
-    first = re.search(rf"(\bin |\()?(?<![\w.]){re.escape(name)}\b(\.\w+)?", effects.code)
+    first = re.search(rf"({_ITERATES})?(?<![\w.]){re.escape(name)}\b(\.\w+)?", effects.code)
     if first and first[2]:
         return first[2].startswith((".fetch", ".description", ".rowcount", ".lastrowid"))
-    return bool(first and first[1] and (first[1] == "in " or ".execute" not in effects.code))
+    in_function = re.search(r"\.(?:execute|sql|(fetch))", effects.code)
+    return bool(first and (first[1] or (in_function and in_function[1])))
