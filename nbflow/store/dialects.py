@@ -81,7 +81,7 @@ def _upsert(
 ) -> Any:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     if from_json:
-        shape = sa.literal_column(f"NULL::{table.name}")
+        shape = sa.text(f"CAST(NULL AS {table.name})")
         given = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
         found = sa.func.json_populate_recordset(shape, given).table_valued(*columns)
         insert = insert.from_select(columns, sa.select(found))

@@ -85,7 +85,7 @@ class _ServerListener:
     def __init__(self, database: "Database") -> None:
         import psycopg
 
-        arguments = database.engine.dialect.create_connect_args(database.url)[1]
+        arguments: Any = database.engine.dialect.create_connect_args(database.url)[1]
         arguments |= database.network_limits
         try:
             self._connection: Any = psycopg.connect(autocommit=True, **arguments)

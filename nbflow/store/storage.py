@@ -117,8 +117,9 @@ class Storage:
         top = self._name(folder)
         with self._explained():
             names = self._system.find(top)
-        below = [Path(name.removeprefix(top).lstrip("/")) for name in names]
-        return [folder / each for each in below if ".." not in each.parts]
+        # Some servers, and S3's console, list an empty object for a folder.
+        below = [Path(name.removeprefix(top).lstrip("/")) for name in names if name[-1] != "/"]
+        return [folder / each for each in below if each.parts and ".." not in each.parts]
 
     def remove(self, path: Path) -> None:
         with self._explained(), suppress(FileNotFoundError):

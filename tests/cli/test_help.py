@@ -112,6 +112,7 @@ def test_the_shell_completes_ids(cli, project):
         "pools list": 0,
     }.items(),
 )
+@pytest.mark.sqlite
 def test_reading_starts_no_project(cli, project, words, code):
     project.dags.rmdir()
     cli(*words.split(), expect=code)

@@ -44,6 +44,7 @@ def make_app(project: Project) -> Any:
         task_acks_late=True,
         task_reject_on_worker_lost=True,
         worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
         task_default_queue="default",
         task_publish_retry=False,
         broker_connection_retry_on_startup=True,
