@@ -9,7 +9,7 @@ from typing import Any
 
 from nbflow.authoring import bridge
 from nbflow.authoring.connection import Connection
-from nbflow.authoring.exceptions import AirflowException, AirflowTaskTimeout
+from nbflow.authoring.exceptions import AirflowException, AirflowTaskTerminated, AirflowTaskTimeout
 from nbflow.authoring.hooks import BaseHook
 from nbflow.model.connection_formats import parse_extra
 from nbflow.model.errors import InputError, NbflowError
@@ -112,7 +112,7 @@ class ClientHook(BaseHook):
         """Puts the connection's id into errors. They keep their class, which callers catch."""
         try:
             yield
-        except AirflowTaskTimeout as error:
+        except (AirflowTaskTimeout, AirflowTaskTerminated) as error:
             self._name(error, subject)
             raise
         except (NbflowError, AirflowException):
