@@ -87,6 +87,14 @@ def named_parameters(initializer: Callable[..., None]) -> tuple[str, ...]:
 
 
 @functools.cache
+def looks_into_kwargs(initializer: Callable[..., None]) -> bool:
+    """Whether it is a user's own, and takes `**kwargs`."""
+    parameters = signatures.signature(initializer).parameters.values()
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    return takes_any and not initializer.__module__.startswith("nbflow.")
+
+
+@functools.cache
 def accepted_arguments(operator_class: type) -> frozenset[str]:
     return frozenset(
         name

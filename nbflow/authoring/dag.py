@@ -298,6 +298,9 @@ class DAG(DagHistory):
             )
         if len(self.task_dict) >= TASKS_PER_DAG:
             raise InputError(f"A DAG can have {TASKS_PER_DAG:,} tasks. Split it, or use expand().")
+        stem, _, number = task.task_id.rpartition("__")
+        if number.isdecimal():
+            self.last_numbers[stem] = max(int(number), self.last_numbers.get(stem, 0))
         task.task_group = task.task_group or self.task_group
         task.params.declared = self.params.declared | task.params.declared
         task.start_date = self._dated(task.start_date) or self.start_date

@@ -18,6 +18,7 @@ from nbflow.authoring.arguments import (
     checked_count,
     checked_id,
     filling_defaults,
+    looks_into_kwargs,
     refuse_unknown,
 )
 from nbflow.authoring.dates import to_timedelta
@@ -28,7 +29,7 @@ from nbflow.authoring.templates import Language, Renderer, read_template_files
 from nbflow.authoring.triggers import BaseTaskEndEvent, StartTriggerArgs
 from nbflow.authoring.xcom_arg import PlainXComArg, XComArg, sources_in
 from nbflow.model.spec import DEFAULT_POOL, RETURN_KEY, TaskSpec
-from nbflow.model.states import TriggerRule
+from nbflow.model.states import Dialect, TriggerRule
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -53,7 +54,9 @@ class OperatorType(ABCMeta):
     def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
         task: Any = object.__new__(cls)  # type: ignore[arg-type]
         task._default_arguments = defaults_for(cls, kwargs)
-        if "default_args" not in accepted_arguments(cls) - accepted_arguments(BaseOperator):
+        if looks_into_kwargs(type(task).__init__):
+            kwargs |= _shown_to_subclass(task._default_arguments, kwargs)
+        elif "default_args" not in accepted_arguments(cls) - accepted_arguments(BaseOperator):
             kwargs.pop("default_args", None)
         task.__init__(*args, **kwargs)
         if "task_id" not in vars(task):
@@ -70,6 +73,17 @@ def defaults_for(operator_class: type, arguments: Mapping[str, Any]) -> dict[str
         return own
     dag.operator_classes.add(operator_class)
     return dag.configured.task_arguments | dag.default_args | group.default_args | own
+
+
+def _shown_to_subclass(defaults: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Airflow adds these to an operator's `**kwargs`, and its users' operators read them."""
+    dag, _ = _place(arguments.get("dag"), arguments.get("task_group"))
+    if dag is None or dag.dialect is Dialect.NBFLOW:
+        return {}
+    params = ParamsDict(dag.params)
+    params.update(defaults.get("params") or {})
+    params.update(arguments.get("params") or {})
+    return {"default_args": defaults} | ({"params": params} if params else {})
 
 
 def _place(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGroup | None]:

@@ -17,6 +17,7 @@ subclasses = scenario(
         def __init__(self, rules, **kwargs):
             super().__init__(**kwargs)
             self.rules, self.warnings, self.describe, self.is_empty = rules, 0, "rows", True
+            self.rules += [kwargs["default_args"]["bucket"], kwargs["params"]["least"]]
 
         def execute(self, context):
             return self.rules
@@ -34,7 +35,7 @@ subclasses = scenario(
     def remember(context):
         Path("seen").write_text(context["table"])
 
-    with DAG("habits", schedule=None) as dag:
+    with DAG("habits", schedule=None, default_args={"bucket": "b"}, params={"least": 1}) as dag:
         first = Quality(task_id="quality", rules=["not null"], outlets=Dataset("s3://me:pw@b/k/"))
         wrapped = Wrapped(task_id="wrapped", python_callable=lambda ds, added: [ds, added])
         first >> TaskGroup("empty") >> wrapped
@@ -58,7 +59,7 @@ subclasses = scenario(
 
 def test_subclasses_keep_their_own_names_and_hooks(subclasses):
     (quality,) = (task for task in subclasses.json["tasks"] if task["task_id"] == "quality")
-    assert quality["xcom"] == {"return_value": ["not null"], "after": ["not null"]}
+    assert quality["xcom"] == dict.fromkeys(("return_value", "after"), ["not null", "b", 1])
     assert subclasses.result("wrapped") == ["wrapped", "2024-03-15", 1]
 
 
