@@ -64,6 +64,11 @@ SAVED = {
         "config = Config({'a': 1})",
         "config.d['a'] += 1; result = config.a",
     ),
+    "postponed annotations": (
+        "from __future__ import annotations",
+        "pass",
+        "def f(x: Later): pass\nresult = f.__annotations__",
+    ),
     "IPython's last result": ("", "1 + 1", "result = _\nresult * 5"),
     "a helper module's data": (
         "import helper\nfrom helper import rng",

@@ -59,6 +59,7 @@ class Settings:
         self._belongings = belongings
         self.patches: set[str] = set()
         self.start, start_path = os.getcwd(), list(sys.path)
+        shell = belongings.find("", "shell")
         self._groups = {
             "folder": _Group(self._folder, lambda _, to: os.chdir(Path(self.start, to))),
             "environ": _Group(_environment, _set_environment),
@@ -67,6 +68,8 @@ class Settings:
                 lambda: module_data(belongings.own()), self._set_module_data, defaults=dict
             ),
             "patch": _Group(self._patched, _patch, defaults=dict),
+            "future": _attribute_of(shell.compile, "flags"),  # What `from __future__` has set.
+            "shown": _attribute_of(shell, "ast_node_interactivity"),
             **_LIBRARIES,
         }
         self._defaults = {
@@ -246,6 +249,10 @@ def _set_logger(name: str, value: Any) -> None:
         handler.setLevel(level)
         handler.setFormatter(formatter)
         logger.addHandler(handler)
+
+
+def _attribute_of(owner: Any, name: str) -> _Group:
+    return _Group(lambda: {"": getattr(owner, name)}, lambda _, value: setattr(owner, name, value))
 
 
 def _state_of(module: str, get: str, put: str) -> _Group:

@@ -259,7 +259,8 @@ class Workspace:
                 if now and now.binding == then.binding and not recipe.is_handle:
                     raise ValueError(f"{name!r}, which it is made from, has changed")
                 self._namespace[name] = loader.load(then.key or "")
-            exec("\n".join(recipe.statements), self._namespace)
+            source = "".join(f"{statement}\n" for statement in recipe.statements)
+            exec(compile(source, "<setup>", "exec", self._shell.compile.flags), self._namespace)
             return {name: self._namespace[name] for name in recipe.makes}
         finally:
             for name in self._namespace.keys() - before.keys():
