@@ -1,10 +1,16 @@
 """Hooks, secrets and alerts in real runs."""
 
 import json
+import subprocess
+from contextlib import closing
 from pathlib import Path
 
-from tests.support.commands import nbflow, run, states, write, xcoms
+from nbflow.scheduler.recovery import settle_dead
+from nbflow.store import runs
+from nbflow.store.database import Database
+from tests.support.commands import COMMAND, nbflow, run, states, write, xcoms
 from tests.support.notebooks import executed, printed, write_notebook
+from tests.support.servers import wait_for
 
 EXAMPLE = Path(__file__).parents[2] / "dags" / "mariadb_to_s3.py"
 SECRET = "hunter2-q9x"
@@ -172,3 +178,22 @@ def test_values_from_a_trigger_stay_data(project, database_of, web, connect):
     query = json.loads(web.requests[0].body)["configuration"]["query"]
     assert query["query"] == "SELECT @name, '2024-03-15'"
     assert query["queryParameters"][0]["parameterValue"] == {"value": name}
+
+
+def test_a_run_says_when_a_kill_may_have_lost_its_alert(project, silent_port):
+    notebook = write_notebook(
+        project.dags / "a.ipynb", "1 / 0", alert=f"http://127.0.0.1:{silent_port}"
+    )
+
+    def stored():
+        with closing(Database(project)) as database:
+            if database.exists():
+                settle_dead(database)
+                with database.read() as db:
+                    return runs.get(db, 1)
+
+    with subprocess.Popen([*COMMAND, "run", notebook]) as command:
+        wait_for(lambda: (found := stored()) and found.ended_at, "the run's end")
+        command.kill()
+    wait_for(lambda: "an alert may not have been sent" in stored().reason, "the notice")
+    assert stored().state == "failed"
