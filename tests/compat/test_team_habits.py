@@ -59,7 +59,7 @@ subclasses = scenario(
 
 def test_subclasses_keep_their_own_names_and_hooks(subclasses):
     (quality,) = (task for task in subclasses.json["tasks"] if task["task_id"] == "quality")
-    assert quality["xcom"] == dict.fromkeys(("return_value", "after"), ["not null", "b", 1])
+    assert quality["xcom"] == {"return_value": ["not null", "b", 1], "after": ["not null", "b", 1]}
     assert subclasses.result("wrapped") == ["wrapped", "2024-03-15", 1]
 
 
