@@ -6,6 +6,7 @@ import psutil
 import pytest
 import redis
 
+from nbflow.model.errors import NbflowError
 from nbflow.model.spec import TaskSpec
 from nbflow.store import remote_jobs, tables
 from nbflow.worker.remote import celery_app
@@ -166,3 +167,21 @@ def test_alerts_tell_of_a_notebook_that_ran_on_another_machine(team, web):
     sent = {body["event"]: body for body in (json.loads(each.body) for each in web.requests)}
     assert "total 42" in sent["success"]["report"]
     assert sent["failure"]["failures"][0]["source"] == "1 / 0  # the cell"
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("scheme", "database", "cause"),
+    [
+        ("redsi", "", "`broker_url` like"),
+        ("redis", "", "needs the scheduler's database"),
+        ("redis", "sqlite:///missing/folder.db", "Can't use the database"),
+    ],
+)
+def test_a_worker_with_wrong_settings_does_not_start(
+    project, broker_url, monkeypatch, scheme, database, cause
+):
+    monkeypatch.setenv("NBFLOW_BROKER_URL", broker_url.replace("redis", scheme))
+    monkeypatch.setenv("NBFLOW_DATABASE_URL", database)
+    with pytest.raises(NbflowError, match=cause):
+        celery_app.run_worker(["default"], 1, None)

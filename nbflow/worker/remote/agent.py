@@ -1,5 +1,6 @@
 """A worker's side: claims a session, does its jobs, and records their outcomes itself."""
 
+import logging
 import os
 import signal
 import sys
@@ -18,10 +19,16 @@ from nbflow.system.project import Project
 from nbflow.worker.executor import Progress
 from nbflow.worker.remote.runner import Runner
 
+log = logging.getLogger(__name__)
+
 _BEAT_SECONDS = 2
 _GIVE_UP_SECONDS = 14  # Before the driver counts this worker as lost and retries elsewhere.
 _CLAIM_SECONDS = 60
 _YIELD_SECONDS = 5  # How long a notebook with nothing to do keeps a worker that others wait for.
+_UNKNOWN = (
+    "The task %s isn't in this worker's database. Unless its run has just ended, check "
+    "`database_url`, and that no other project uses this `broker_url`."
+)
 
 
 def check_worker_settings(project: Project) -> None:
@@ -56,11 +63,10 @@ class Agent:
         self._seen: set[str] = set()
         self._unrecorded: list[Progress] = []
         self._was_held = self._is_notebook = self._last_has_ended = self._is_over = False
-        self._exists = True
         self._busy_at = time.monotonic()
 
-    def serve(self) -> bool:
-        """Returns whether the session exists; at once, if it was claimed before."""
+    def serve(self) -> None:
+        """Returns at once if the session was claimed before."""
         try:
             while True:
                 try:
@@ -69,7 +75,7 @@ class Agent:
                     if not self._was_held and time.monotonic() - self._busy_at > _CLAIM_SECONDS:
                         raise
                 if self._is_over:
-                    return self._exists
+                    return
                 # Only a notebook gets further jobs, which mustn't wait for the next beat.
                 topic = signals.JOBS if self._is_notebook else None
                 self._unrecorded += self._runner.reports.take(_BEAT_SECONDS, topic)
@@ -87,9 +93,8 @@ class Agent:
         with self._database.autocommit() as db:
             is_held = remote_jobs.hold(db, self._session, self._holder)
             jobs = remote_jobs.open_in(db, self._session) if is_held else []
-            self._exists = (
-                is_held or self._was_held or bool(remote_jobs.statuses(db, [self._session]))
-            )
+            if not (is_held or self._was_held or remote_jobs.statuses(db, [self._session])):
+                log.warning(_UNKNOWN, self._session)
         if is_held:
             self._was_held = True
             cut_off = f"Its worker couldn't reach the database for {_GIVE_UP_SECONDS} s"

@@ -1,42 +1,38 @@
 """Celery as a transport, and its worker."""
 
-import logging
 import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from nbflow.model.errors import InputError, NbflowError, StoreError
+from nbflow.store.database import Database
 from nbflow.system.project import Project
 from nbflow.worker.remote.transport import Session, Survey
 
 if TYPE_CHECKING:
     from nbflow.worker.remote.runner import Runner
 
-log = logging.getLogger(__name__)
-
 TASK = "nbflow.serve"
 _RESEND_SECONDS = 10
-_UNKNOWN = (
-    "The task %s isn't in this worker's database. Unless its run has just ended, check "
-    "`database_url`, and that no other project uses this `broker_url`."
-)
 
 
 def make_app(project: Project) -> Any:
     try:
         from celery import Celery
+        from kombu.transport import TRANSPORT_ALIASES
     except ImportError:
         raise InputError(
             "Celery is missing. Install it with: pip install 'celery[redis]'"
         ) from None
-    if not project.settings.broker_url:
-        raise InputError("Celery needs the setting `broker_url`, such as redis://localhost:6379/0.")
+    # Celery would take an address without a scheme for RabbitMQ's.
+    if (project.settings.broker_url or "").partition("://")[0] not in TRANSPORT_ALIASES:
+        raise InputError("Celery needs a `broker_url` like redis://localhost:6379/0.")
     app = Celery("nbflow", broker=project.settings.broker_url, set_as_current=False)
     app.conf.update(
         task_ignore_result=True,  # Workers record outcomes in the database.
@@ -163,8 +159,7 @@ def _serve(session: str) -> None:
     from nbflow.worker.remote.agent import Agent
 
     try:
-        if not Agent(_runner(), session).serve():
-            log.warning(_UNKNOWN, session)
+        Agent(_runner(), session).serve()
     except StoreError as error:
         raise Reject(str(error), requeue=True) from None
 
@@ -180,6 +175,8 @@ def run_worker(queues: Sequence[str], concurrency: int | None, name: str | None)
     project = Project.find()
     app = make_app(project)
     check_worker_settings(project)
+    with closing(Database(project)) as database, database.read():
+        pass  # Without the database, it would take tasks from workers that can do them.
     from celery.signals import worker_process_shutdown
 
     app.task(name=TASK)(_serve)
