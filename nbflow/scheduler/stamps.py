@@ -64,7 +64,7 @@ class Survey:
     @cached_property
     def neighbours(self) -> str:
         plugins = list_folder(self.project.plugins, self.project.settings).names
-        helpers = [*plugins, *sorted(self.project.root.glob("*.py"))]
+        helpers = [*plugins, *sorted(map(str, self.project.root.glob("*.py")))]
         own = (stamp for file, stamp in self.files.items() if file.endswith(".py"))
         return _digest([*own, *map(stamp_of, helpers), *sorted(self.variables.items())])
 
