@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from nbflow.airflow.plugins import plugin_files
-from nbflow.airflow.policies import settings_file
 from nbflow.system.airflow_options import option_text
 from nbflow.system.project import Project
 
@@ -15,7 +14,7 @@ def unapplied(project: Project) -> Iterator[str]:
             "Airflow's [secrets] backend isn't used. Give its variables and connections as "
             "AIRFLOW_VAR_* and AIRFLOW_CONN_*, or import them."
         )
-    if path := settings_file(project):
+    if path := project.airflow_local_settings:
         for hook in re.findall(rb"^def (\w+_mutation_hook)\b", path.read_bytes(), re.MULTILINE):
             yield f"{hook.decode()} in {path.name} is never called. Use a task_policy."
     for path in project.dags.glob("*.zip"):

@@ -167,7 +167,7 @@ class DAG(DagHistory):
 
     def _dated(self, given: Any) -> Any:
         moment = to_pendulum(given, self.timezone)
-        can_convert = moment and MINYEAR < moment.year < MAXYEAR
+        can_convert = moment and moment.utcoffset() and MINYEAR < moment.year < MAXYEAR
         return (
             moment.in_timezone("UTC")
             if moment and can_convert and self.rules.dates_in_utc
@@ -334,7 +334,13 @@ class DAG(DagHistory):
             ) from None
 
     def check_cycle(self) -> None:
-        self.topological_sort()
+        # Tasks are mostly written in order, and then there can be no cycle.
+        seen: set[str] = set()
+        for task_id, task in self.task_dict.items():
+            if not task.upstream_task_ids <= seen:
+                self.topological_sort()
+                return
+            seen.add(task_id)
 
     validate = check_cycle
 

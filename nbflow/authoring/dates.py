@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cache
 from typing import TYPE_CHECKING, Any, overload
 
 from nbflow.model.errors import InputError
@@ -12,8 +13,11 @@ if TYPE_CHECKING:
 
 
 def to_zone(zone: str | tzinfo) -> tzinfo:
-    if not isinstance(zone, str):
-        return zone
+    return _zone_named(zone) if isinstance(zone, str) else zone
+
+
+@cache
+def _zone_named(zone: str) -> tzinfo:
     import pendulum
 
     from nbflow.model.timetables import tzinfo_of
@@ -34,6 +38,8 @@ def to_pendulum(moment: date | str | None, zone: str | tzinfo = UTC) -> DateTime
         return None
     import pendulum
 
+    if isinstance(moment, pendulum.DateTime) and moment.tz:
+        return moment
     try:
         given = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
         if not isinstance(given, datetime):

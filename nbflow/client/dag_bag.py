@@ -1,7 +1,10 @@
 """`DagBag`: a folder's DAGs as objects in this process, for users' own tests."""
 
+import gc
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,7 +57,7 @@ class DagBag:
     ) -> None:
         folder = Path(dag_folder or self.dag_folder).absolute()
         files = [folder] if folder.is_file() else find_dag_files(folder, bridge.project().settings)
-        with bridge.same_project():
+        with bridge.same_project(), _collecting_garbage_rarely():
             self.dagbag_stats += [self._timed(p) for p in files if p.suffix.lower() == ".py"]
 
     def _timed(self, path: Path) -> FileLoadStat:
@@ -84,3 +87,14 @@ class DagBag:
         if known and known.fileloc != dag.fileloc and known.is_imported == dag.is_imported:
             raise ValueError(f"The DAG id {dag.dag_id!r} is also used in {known.fileloc}.")
         self.dags[dag.dag_id] = dag
+
+
+@contextmanager
+def _collecting_garbage_rarely() -> Iterator[None]:
+    """Nearly all that loading makes is kept, so the usual pace wastes a tenth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

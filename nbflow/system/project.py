@@ -48,6 +48,12 @@ class Project:
         return all_options(self.root)
 
     @cached_property
+    def airflow_local_settings(self) -> Path | None:
+        folders = self.root / "config", self.plugins, self.dags
+        files = (folder / "airflow_local_settings.py" for folder in folders)
+        return next(filter(Path.is_file, files), None)
+
+    @cached_property
     def dags(self) -> Path:
         return self._code_folder("dags")
 

@@ -1,12 +1,11 @@
 """Imports a Python DAG file, in a process that may then fork to run its tasks."""
 
-import io
 import linecache
 import os
 import sys
-import tokenize
 import zlib
 from contextlib import suppress
+from importlib.util import decode_source
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -144,9 +143,8 @@ def pinned_dag() -> DAG:
 
 def _read(path: str) -> str:
     try:
-        content = Path(path).read_bytes()
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        with open(path, "rb", buffering=0) as file:
+            return decode_source(file.read())
     except OSError as error:
         raise InputError(f"Can't read it: {error.strerror}.") from None
     except (SyntaxError, UnicodeDecodeError):
@@ -161,7 +159,7 @@ def _module_name(path: Path) -> str:
 def _execute(loading: scope.Loading, source: str) -> list[DAG]:
     project, path = bridge.project(), loading.path
     airflow.install()
-    for folder in map(str, (project.dags, project.plugins, project.root, Path(path).parent)):
+    for folder in map(str, (project.dags, project.plugins, project.root, os.path.dirname(path))):
         if folder not in sys.path:
             sys.path.append(folder)
     if loading.dialect is None:

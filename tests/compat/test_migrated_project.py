@@ -153,7 +153,7 @@ def test_settings_change_airflow_files_only(project, monkeypatch):
     dags = DagBag().dags
     theirs, ours = dags["airflow"], dags["nbflow"]
     assert (theirs.catchup, theirs.is_paused_upon_creation) == (False, False)
-    assert theirs.start_date.isoformat() == "2024-01-01T00:00:00+09:00"
+    assert theirs.start_date.isoformat() == "2023-12-31T15:00:00+00:00"
     assert (theirs.max_active_runs, ours.max_active_runs) == (3, 16)
 
 

@@ -53,7 +53,7 @@ def test_an_asset_function_is_a_dag_that_updates_it(project):
         """
         from airflow.sdk import asset
 
-        @asset(uri="file://raw.csv", schedule="@daily")
+        @asset(uri="file:///raw.csv", schedule="@daily")
         def raw():
             pass
 
@@ -65,7 +65,7 @@ def test_an_asset_function_is_a_dag_that_updates_it(project):
     dags = DagBag().dags
     assert dags["raw"].test().state == "success"
     cleaned = dags["clean"].test().get_task_instance("clean")
-    assert cleaned.xcom_pull("clean") == ["clean", "file://raw.csv", 1]
+    assert cleaned.xcom_pull("clean") == ["clean", "file:///raw.csv", 1]
 
 
 def test_a_state_store_fails_at_load(project):
