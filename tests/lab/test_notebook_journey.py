@@ -332,7 +332,7 @@ def test_magics_see_unsaved_cells_and_leave_a_small_still(lab, page):
 
 def test_the_launcher_makes_an_example_that_runs(lab, page):
     lab_command(page, "launcher:create")
-    page.locator(".jp-LauncherCard", has_text="nbflow example").last.click()
+    page.locator(".jp-LauncherCard:visible", has_text="nbflow example").last.click()
     notebook = notebook_view(page)
     expect(notebook.locator(".nbf-badge").first).to_be_visible()
     notebook.get_by_text("Run as DAG").click()
