@@ -146,9 +146,9 @@ def main() -> None:
         require_posix()
         sys.exit(cli.main(prog_name="nbflow", standalone_mode=False) or 0)
     except click.ClickException as error:
-        if getattr(error, "option_name", None) in ("-p", "--param"):
-            error.message += " Put a space between the name and the value: -p region EU"
         error.show()
+        if getattr(error, "option_name", None) in ("-p", "--param"):
+            click.echo("Put a space between the name and the value: -p region EU", err=True)
         _leave(error.format_message(), error.exit_code)
     except click.Abort:
         click.echo("Stopped.", err=True)

@@ -160,7 +160,7 @@ def test_pools(cli):
         ("variables", "a.json", '{"a": "ñ"}'.encode("cp1252"), "isn't UTF-8"),
         ("variables", "a.json", b'{"ok": 1, " ": 2}', "needs a name"),
         ("pools", "a.json", b'{"ok": {"slots": 1}, "a": {"slots": "many"}}', "whole number"),
-        ("connections", "a.txt", b"", "must end in .json"),
+        ("connections", "a.txt", b"a=sqlite://", "must end in .json"),
         ("connections", "a.env", b"a=http://x\nhunter2", "line 2"),
         ("connections", "a.env", b"a=http://x\na=http://y", "twice"),
         ("connections", "a.yaml", b"a:\n  password: 'hunter2", "isn't valid YAML"),

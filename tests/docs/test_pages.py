@@ -43,5 +43,5 @@ def test_every_limit_is_stated():
     text = (ROOT / "docs" / "guarantees.md").read_text()
     stated = {name: value for name, value in vars(limits).items() if name.isupper()}
     for name, value in stated.items():
-        figure = f"{value // limits.MEGABYTE:,} MB" if name.endswith("_BYTES") else f"{value:,}"
+        figure = f"{value / limits.MEGABYTE:,g} MB" if name.endswith("_BYTES") else f"{value:,}"
         assert name == "MEGABYTE" or f"| {figure} " in text, name
