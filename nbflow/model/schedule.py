@@ -55,8 +55,8 @@ def asset_uri(given: str) -> str:
         return given
     if not scheme or scheme.startswith("x-") or not given[len(scheme) :].startswith(":/"):
         return given
-    query = urlencode(sorted(parse_qsl(query)))
-    return urlunsplit((scheme, host.rpartition("@")[2], path.rstrip("/") or "/", query, ""))
+    path, query = path.rstrip("/") or ("" if host else "/"), urlencode(sorted(parse_qsl(query)))
+    return urlunsplit((scheme, host.rpartition("@")[2], path, query, ""))
 
 
 class AssetCondition(Record):

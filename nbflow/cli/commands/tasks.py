@@ -192,7 +192,7 @@ def clear(
     wanted = set(options.matching(task_regex, every_task, "task")) if task_regex else None
 
     def clear_them(preview: bool) -> dict[str, list["TaskView"]]:
-        cleared = {}
+        cleared: dict[str, list[TaskView]] = {}
         for id_ in dag_ids:
             task_ids = None if wanted is None else wanted.intersection(tasks_of[id_])
             if task_ids is None or task_ids:
