@@ -51,6 +51,11 @@ class _Watched(_Text):
         found = (node.value for node in self.parse(source).find_all(nodes.Const))
         self.constants += [value for value in found if isinstance(value, str)]
 
+    def _generate(self, source: nodes.Template, *args: Any, **kwargs: Any) -> str:
+        for output in source.find_all(nodes.Output):
+            output.nodes = list(map(_trusting_choices, output.nodes))
+        return super()._generate(source.set_environment(self), *args, **kwargs)  # type: ignore[arg-type]
+
     def get_template(self, name: Any, *args: Any, **kwargs: Any) -> Template:
         template = super().get_template(name, *args, **kwargs)
         if self.loader and template.name:
@@ -82,6 +87,22 @@ class _Watched(_Text):
         elif self.given.are_copied_into(found):
             self.carrier = found
         return found
+
+
+def _trusting_choices(node: nodes.Expr) -> nodes.Expr:
+    """A value that only picks among the author's texts, as in `{{ ',' if more }}`, adds nothing."""
+    if not _is_written_out(node):
+        return node
+    return nodes.Filter(node, "trusted", [], [], None, None, lineno=node.lineno)
+
+
+def _is_written_out(node: nodes.Node | None) -> bool:
+    match node:
+        case nodes.CondExpr():
+            return _is_written_out(node.expr1) and _is_written_out(node.expr2)
+        case nodes.Getitem(node=nodes.Dict() as table):
+            return all(_is_written_out(pair.value) for pair in table.items)
+    return node is None or isinstance(node, nodes.Const)
 
 
 @pass_environment

@@ -47,10 +47,11 @@ _BACKSLASH_SQL_TOKEN = re.compile(
     rf"""(?:\b[rR])?('{{3}}|"{{3}}|'|")(?:\\[\s\S]|[^\\])*?\1|#.*|{_SQL_OTHER}"""
 )
 _BACKSLASHED = {"\\": "\\\\", "'": "\\'", '"': '\\"', "\n": "\\n", "\r": "\\r", ";": "\\073"}
-_SQL_TERM = r"(?:-?\w+(?:[.:+-]\w+)*(?: (?:asc|desc))?|'(?:[^'\\]|'')*')"
-_SQL_LIST = rf"(?:{_SQL_TERM}(?:, ?{_SQL_TERM})*,?)?"
+_SQL_SUFFIX = r"asc|desc|(?:second|minute|hour|day|week|month|year)s?"
+_SQL_TERM = rf"(?:-?\w+(?:[.:+-]\w+)*(?: (?:{_SQL_SUFFIX}))?|'(?:[^'\\]|'')*')"
+_SQL_LIST = rf"(?:{_SQL_TERM}(?: *,[ \n]*{_SQL_TERM})*,?)?"
 _SQL_TERMS = re.compile(rf"{_SQL_LIST}|\({_SQL_LIST}\)|\[{_SQL_LIST}\]", re.IGNORECASE)
-_SQL_WORDS = re.compile(r"(?:[\w @+=:,.]|-(?!-)|/(?!\*))*")
+_SQL_WORDS = re.compile(r"(?:[\w @%+=:,.]|-(?!-)|/(?!\*))*")
 
 _REMEDIES = {
     "a shell command": 'Pass it with env={"NAME": "{{ ... }}"}, and write "$NAME" in the command',
@@ -147,7 +148,7 @@ def _in_shell(
     # Unquoted, a space would end an assignment, and what follows would be a command.
     is_one_word = not quote and _ASSIGNMENT.match(word) and not command
     harmless = _SHELL_WORD if is_one_word else _SHELL_WORDS if risky else _SHELL_PATTERNS
-    if harmless.fullmatch(value):
+    if harmless.fullmatch(re.sub(r"(?<=\w)!+", "", value)):  # After a word, `!` is punctuation.
         return value
     # A longer quoted text is often another program's code, whose quoting we can't know.
     is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
@@ -172,7 +173,10 @@ def _is_sql_text(value: str, before: str) -> bool:
 
 
 def _is_term(value: str, hole: re.Match[str]) -> bool:
-    starts_comment = hole.string[: hole.start()].endswith("-") and value.startswith("-")
+    before = hole.string[: hole.start()]
+    if value == "*":
+        return bool(re.search(r"\bselect\s+\Z", before, re.IGNORECASE))
+    starts_comment = before.endswith("-") and value.startswith("-")
     return not starts_comment and bool(_SQL_TERMS.fullmatch(value))
 
 
@@ -192,6 +196,8 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
                 is_text = "$" not in value and _is_sql_text(value, before)
             elif unclear or token[0][0] == "#":  # It may not be the string or comment it seems.
                 is_text = _SQL_TERMS.fullmatch(value) and _SQL_WORDS.fullmatch(value)
+            elif token[0].startswith(('"', "-- ")):
+                is_text = not re.search(r"""['"\\\r\n\0;]""", value)
             else:
                 is_text = _SQL_WORDS.fullmatch(value)
             if is_text and not (unclear and "'" in value):

@@ -159,6 +159,41 @@ def test_a_command_with_ordinary_values_is_what_plain_jinja_gives(template, proj
     assert task.command == task.plain
 
 
+@pytest.mark.parametrize(
+    ("field", "template", "value"),
+    [
+        ("command", "{{ 'ls | wc' if params.x == 'all' else 'ls' }}", "all"),
+        ("command", """curl -d '{"text": "{{ params.x }}"}'""", "Hello, world!"),
+        ("command", """psql -c "SELECT 1 WHERE a LIKE '{{ params.x }}'" """, "New%"),
+        ("statement", "{% for v in params.x %}{{ v }}{{ ',' if not loop.last }}{% endfor %}", "ab"),
+        ("statement", "SELECT 1 {{ 'WHERE a = 1' if params.x == 'y' else '' }}", "y"),
+        ("statement", "SELECT {{ {'d': 'date(at)', 'm': 'month(at)'}[params.x] }}", "d"),
+        ("statement", "SELECT {{ params.x | join(',\n  ') }}", ["a", "b"]),
+        ("statement", "SELECT {{ params.x }} FROM t", "*"),
+        ("statement", "SELECT now() - INTERVAL {{ params.x }}", "7 day"),
+        ("statement", '-- For {{ params.x }}\nSELECT "{{ params.x }}"', "Revenue (USD)"),
+    ],
+)
+def test_everyday_templates_raise_no_false_alarm(field, template, value, project):
+    task, _ = prepared(value, plain=template, **{field: template})
+    assert getattr(task, field) == task.plain
+
+
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ("SELECT {{ params.x if params.x else '1' }}", "1 OR 1"),
+        ("SELECT {{ {'a': params.x}['a'] }}", "1 OR 1"),
+        ("SELECT 1 /{{ params.x }}", "*"),
+        ('SELECT "{{ params.x }}"', 'a", "b'),
+        ("SELECT 1 -- {{ params.x }}", "a\n, 2"),
+    ],
+)
+def test_what_only_resembles_an_everyday_template_is_refused(template, value, project):
+    with pytest.raises(UnsafeValue):
+        prepared(value, statement=template)
+
+
 def test_a_run_id_stays_text(project):
     task, _ = prepared(1, "x; touch pwned", command="echo {{ run_id | upper }} {{ ti.run_id }}")
     assert bash(task.command) == "X; TOUCH PWNED x; touch pwned"
