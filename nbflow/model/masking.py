@@ -15,7 +15,8 @@ MASK = "***"
 SHORTEST_SECRET = 4  # Masking anything shorter would shred ordinary text, and so give it away.
 
 _SENSITIVE = re.compile(
-    r"secret|token|passw(or)?d|passphrase|(?<![a-z])pwd|authorization|credential|webhook"
+    r"secret|token(?!iz|[._-]?(type|ur[il]|limit|count))(?<!max_token)"
+    r"|passw(or)?d|passphrase|(?<![a-z])pwd|authorization|credential|webhook"
     r"|(api|access|private|account|subscription)[._-]?key|keyfile_dict|service_account"
     r"|bearer|^cookie$|^x-(.*-)?(key|auth)$",
     re.IGNORECASE,
@@ -27,6 +28,9 @@ _EMBEDDED = re.compile(
     r"|^(?:bearer|basic) (\S{16,})$",
     re.IGNORECASE,
 )
+# The start of a secret may be a word or a site's address, and so may what a text has before "...".
+_ORDINARY_START = re.compile(r"[A-Za-z][a-z]{,14}|\w+://[\w.-]*/?")
+_SWITCHES = ("true", "false", "none", "null")
 _SHORTEST_PART = 8  # Less of a secret than this could turn up by chance.
 _SHORTEST_LINE = 20  # Of a key, whose lines may be shown one by one.
 
@@ -62,7 +66,7 @@ def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
         for each in value:
             yield from _sensitive_parts(each, sensitive)
     elif isinstance(value, str):
-        if sensitive:
+        if sensitive and value.strip().lower() not in _SWITCHES:
             yield value
         for found in _EMBEDDED.finditer(value):
             part = found[found.lastindex or 0]
@@ -107,7 +111,7 @@ def _without_start(text: str, secret: str) -> str:
         end = start
         while end - start < len(secret) and text.startswith(secret[end - start], end):
             end += 1
-        if text.startswith(("..", "…"), end):
+        if text.startswith(("..", "…"), end) and not _ORDINARY_START.fullmatch(text, start, end):
             text = text[:start] + MASK + text[end:]
     return text
 

@@ -71,3 +71,21 @@ def test_a_long_secret_that_a_table_or_a_preview_cuts_short():
     shown = [repr(frame), repr(preview(frame)), preview(token).text, preview([token]).text]
     for text in shown:
         assert "001x" in text and not re.search("001x|1999x", Masker([token]).mask(text))
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "text"),
+    [
+        ("db_password", "analytics_2024!", "Loading analytics..."),
+        (
+            "webhook",
+            "https://example.com/hook/hunter2",
+            "Use https://... or https://example.com/...",
+        ),
+        ("webhook_enabled", "true", '{"done": true}'),
+        ("max_tokens", "4096", "4096 rows"),
+        ("model", '{"tokenizer": "basic", "token_type": "Bearer"}', "A basic Bearer"),
+    ],
+)
+def test_ordinary_text_is_left_whole(key, value, text):
+    assert Masker(variable_secrets(key, value)).mask(text) == text
