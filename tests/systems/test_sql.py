@@ -285,3 +285,11 @@ def test_a_transfer_replaces_all_rows_or_none(people, connect):
     assert ids(people) == [1, 2]
     transfer("VALUES (5), (6), (7)", page_size=2, rows_processor=lambda rows: rows[:1])
     assert ids(people) == [5, 7]
+
+
+def test_an_array_of_dates_and_a_row_that_was_read_can_be_parameters(database_of):
+    from nbflow.operators.sql.psycopg2_ways import DictRow
+
+    db, days = database_of("postgres"), pd.to_datetime(["2024-03-15"]).as_unit("ns").to_numpy()
+    assert db.get_first("SELECT '2024-03-15'::timestamp = ANY(%s)", [days]) == (True,)
+    assert db.get_first("SELECT %s, %s", DictRow(["a", "b"], [1, "x"])) == (1, "x")

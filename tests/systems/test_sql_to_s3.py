@@ -234,3 +234,31 @@ def test_rows_or_columns_that_would_overwrite_each_other_are_refused(database_of
     with pytest.raises(InputError, match="2 columns called 'id'"):
         export(s3, "SELECT 1 AS id, 2 AS id", file_format="parquet")
     assert s3.list_keys() == []
+
+
+def test_a_slash_in_a_text_or_a_comment_rounds_no_sum(database_of):
+    query = "SELECT sum(12345678901234567.89), 'n/a' -- in/out"
+    assert rows_of(database_of("postgres").get_batches(query)) == [
+        (Decimal("12345678901234567.89"), "n/a")
+    ]
+
+
+def test_a_time_keeps_its_zone_outside_copy_too(database_of):
+    db = database_of("postgres")
+    db.run("CREATE TABLE t (at timetz)")
+    inserted = db.get_batches("INSERT INTO t VALUES ('10:00+02') RETURNING at")
+    assert rows_of(inserted) == [("10:00:00+02:00",)]
+
+
+@pytest.mark.parametrize("options", [{}, {"date_format": "iso"}])
+def test_a_decimal_is_an_exact_json_number_whatever_the_options(options):
+    amounts = [Decimal("12345678901234567.89"), Decimal("0.00000001"), None]
+    write("json", iter([pa.table({"a": amounts})]), options, file := io.BytesIO())
+    assert list(json.loads(file.getvalue(), parse_float=Decimal)["a"].values()) == amounts
+
+
+def test_a_sqlite_column_of_nulls_has_one_type_however_it_is_read(database_of):
+    (db := database_of("sqlite")).run("CREATE TABLE t AS SELECT NULL AS note, 1 AS n")
+    [in_bulk] = db.get_batches("SELECT * FROM t")
+    [row_by_row] = db.get_batches("SELECT * FROM t WHERE n = :n", {"n": 1})
+    assert in_bulk.equals(row_by_row)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, Any
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -131,12 +133,22 @@ def _json_members(table: Any, start: int, options: Options) -> bytes:
         text = json_rows(table, start, orient, "\n" if as_lines else ",")
         members = text[:-1]
     else:
-        part, settings = to_frame(table, start), {"double_precision": 15, **options}
+        tag = uuid4().hex  # pandas would put a decimal in quotes, and a float would round it.
+        part = to_frame(_with_tagged_decimals(table, tag), start)
+        settings = {"double_precision": 15, **options}
         if orient == "columns":
             part, settings["orient"] = part.iloc[:, 0], "index"
-        text = part.to_json(**settings).encode()
+        text = re.sub(f'"{tag}([^"]*)"', r"\1", part.to_json(**settings)).encode()
         members = text[1:-1]
     return text if as_lines else b"," * bool(start) + members
+
+
+def _with_tagged_decimals(table: Any, tag: str) -> Any:
+    for index, field in enumerate(table.schema):
+        if pa.types.is_decimal(field.type):
+            tagged = pc.binary_join_element_wise(tag, table[index].cast(pa.string()), "")
+            table = table.set_column(index, field.name, tagged)
+    return table
 
 
 def _numbered(tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:

@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import time
 from decimal import Decimal
 from tempfile import TemporaryFile
 from typing import Any
@@ -56,7 +57,7 @@ def to_array(values: Sequence[Any]) -> Any:
     first = next((value for value in values if value is not None), None)
     if isinstance(first, Decimal):
         return pa.array([None if each is None else f"{each:f}" for each in values], DIGITS)
-    if not isinstance(first, dict):
+    if not (isinstance(first, dict) or (isinstance(first, time) and first.tzinfo)):
         try:
             if not isinstance((array := pa.array(values)).type, pa.BaseExtensionType):
                 return array

@@ -21,7 +21,8 @@ _TYPES = {
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
 }
-_DIVIDES = re.compile(r"/(?!\*)(?<!\*/)|\b(avg|stddev\w*|var\w+)\s*\(", re.IGNORECASE)
+_NOT_CODE = re.compile(r"""'[^']*'|"[^"]*"|--.*|/\*[\s\S]*?\*/""")
+_DIVIDES = re.compile(r"/|\b(avg|stddev\w*|var\w+)\s*\(", re.IGNORECASE)
 _ENDS_OF_TIME = {"infinity": "9999-12-31 23:59:59.999999", "-infinity": "0001-01-01 00:00:00"}
 
 
@@ -32,7 +33,7 @@ def read_batches(conn: Any, query: str) -> Iterator[Any]:
             cursor.execute(f"SELECT * FROM (\n{query}\n) AS result LIMIT 0")
     except (psycopg.errors.SyntaxError, psycopg.errors.FeatureNotSupported):
         return batches.from_cursor(conn.execute(query))  # Such as SHOW, or DELETE ... RETURNING.
-    divides = bool(_DIVIDES.search(query))
+    divides = bool(_DIVIDES.search(_NOT_CODE.sub(" ", query)))
     types = [
         _arrow_type(column, is_rounded=divides and not cursor.pgresult.ftable(index))
         for index, column in enumerate(cursor.description)

@@ -26,7 +26,7 @@ def read_batches(path: str, address: str, query: str, parameters: Any) -> Iterat
     )
     if not is_plain or _is_open_here(path):
         return None
-    tables = settled(gathered(_read(address, query, parameters)))
+    tables = settled(map(_untyped_nulls, gathered(_read(address, query, parameters))))
     try:
         return chain([next(tables)], tables)  # The first comes only when all have been read.
     except Exception:
@@ -59,6 +59,12 @@ def _checked(reader: Any) -> Iterator[Any]:
                 raise ValueError("A column holds values of several types.")
             if len(batch):
                 yield pa.table(batch)
+
+
+def _untyped_nulls(table: Any) -> Any:
+    """ADBC takes a column without a value for one of whole numbers."""
+    columns = [pa.nulls(len(each)) if each.null_count == len(each) else each for each in table]
+    return pa.table(columns, names=table.column_names)
 
 
 def _may_be_changed(column: Any, is_first: bool) -> bool:

@@ -40,11 +40,11 @@ def plain_parameters(parameters: Any) -> Any:
 
     def plain(value: Any) -> Any:
         if type(value).__module__ == "numpy" and value.ndim:
-            return value.tolist()
+            return list(map(plain, value))  # `tolist` would turn dates into nanoseconds.
         if type(value) in (list, tuple):
             return type(value)(map(plain, value))
         return value if type(value) in (dict, float) else plain_value(value)
 
     if isinstance(parameters, Mapping):
         return {name: plain(value) for name, value in parameters.items()}
-    return plain(parameters) if isinstance(parameters, list | tuple) else parameters
+    return tuple(map(plain, parameters)) if isinstance(parameters, list | tuple) else parameters
