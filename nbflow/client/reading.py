@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
+from enum import Enum
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -29,6 +30,11 @@ Moment = str | date
 
 NO_SCHEDULER = "The scheduler is not running. `nbflow start` starts it."
 _NAMED_IN_A_REASON = 3
+# Fields that programs go by. `load_postgres` must be found though a password is `postgres`.
+_NEVER_MASKED = {
+    "dag_id", "parent_dag_id", "task_id", "upstream", "setups", "group", "group_id", "parent",
+    "map_scope", "name", "kind", "item_kind", "file", "source_file", "timezone", "png",
+}  # fmt: skip
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -56,6 +62,16 @@ def _prepare(database: Database, create: bool = False) -> None:
         )
 
 
+def _masked(value: Any, masker: Masker) -> Any:
+    if isinstance(value, msgspec.Struct):
+        names = set(value.__struct_fields__) - _NEVER_MASKED
+        fields = {name: _masked(getattr(value, name), masker) for name in names}
+        return msgspec.structs.replace(value, **fields)
+    if isinstance(value, tuple):
+        return tuple(_masked(each, masker) for each in value)
+    return value if isinstance(value, Enum) else masker.mask_json(value)
+
+
 class Reading:
     def __init__(self, database: Database, db: sa.Connection) -> None:
         self.database, self.db = database, db
@@ -72,9 +88,7 @@ class Reading:
     def masked(self, value: T) -> T:
         if not self.masker.secrets or not value:
             return value
-        if isinstance(value, msgspec.Struct):
-            return msgspec.convert(self.masker.mask_json(msgspec.to_builtins(value)), type(value))
-        hidden: T = self.masker.mask_json(value)
+        hidden: T = _masked(value, self.masker)
         return hidden
 
     def dag(self, dag_id: str) -> DagRecord:

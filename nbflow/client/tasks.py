@@ -212,10 +212,8 @@ def final_state(state: str) -> RunState:
 
 
 def xcom_view(look: Reading, xcom: XComRecord, whole: bool) -> XComView:
-    stored, preview = xcom.value, xcom.value.preview
+    stored, preview = xcom.value, look.masked(xcom.value.preview)
     value = values.shown(stored if whole else replace(stored, file=None), look.database.project)
-    if preview:
-        preview = replace(look.masked(replace(preview, png=None)), png=preview.png)
     return XComView(xcom.task_id, xcom.map_index, xcom.key, look.masked(value), preview, xcom.at)
 
 

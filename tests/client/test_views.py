@@ -16,7 +16,7 @@ from nbflow.model.errors import Conflict, NotFound
 from nbflow.model.records import Preview, StoredValue, Table, TaskRecord, XComRecord
 from nbflow.model.schedule import Cron, Schedule
 from nbflow.model.spec import GroupSpec, TaskSpec
-from nbflow.model.states import TaskState
+from nbflow.model.states import Dialect, TaskState
 from nbflow.store import tasks, xcoms
 from tests.support.history import add_run, define, spec_of
 from tests.support.servers import require
@@ -115,6 +115,14 @@ def test_xcoms_are_masked_in_every_form_and_can_be_deleted(client):
         assert b"x?***" in text and b"hunter2" not in text
     client.tasks.delete_xcom("a", None, "first", "frame")
     assert [each.key for each in client.tasks.xcoms("a")] == ["plain"]
+
+
+def test_a_password_that_is_a_common_word_spoils_no_dag(client):
+    spec = spec_of(tasks=(TaskSpec("from_airflow"),), dialect=Dialect.AIRFLOW_2, doc="pw: airflow")
+    define(client.database, spec, NOW)
+    client.variables.set("db_password", "airflow")
+    shown = client.dags.get("a").spec
+    assert (shown.dialect, shown.tasks, shown.doc) == (Dialect.AIRFLOW_2, spec.tasks, "pw: ***")
 
 
 def test_deleting_takes_the_files_but_spares_a_running_run(client):
