@@ -104,7 +104,7 @@ def test_a_cells_options_beat_the_dags(project):
     data["cells"][0]["metadata"]["nbflow"] = {"retry_delay": 3}
     a, b = loaded(project, data).dags[0].tasks
     assert (a.retries, a.retry_delay, a.timeout, a.outlets) == (1, 3, 120, ())
-    assert (b.retries, b.retry_delay, b.timeout, b.outlets) == (5, 10, None, ("s3://x/",))
+    assert (b.retries, b.retry_delay, b.timeout, b.outlets) == (5, 10, None, ("s3://x",))
 
 
 def test_only_changes_to_code_that_runs_change_a_fingerprint(project):
