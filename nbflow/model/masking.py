@@ -30,6 +30,8 @@ _EMBEDDED = re.compile(
 )
 # The start of a secret may be a word or a site's address, and so may what a text has before "...".
 _ORDINARY_START = re.compile(r"[A-Za-z][a-z]{,14}|\w+://[\w.-]*/?")
+# Parts of a set of credentials that only say where they are for, and that logs are full of.
+_PLACES = ("type", "project_id", "universe_domain", "port", "database", "schema", "region")
 _SWITCHES = ("true", "false", "none", "null")
 _SHORTEST_PART = 8  # Less of a secret than this could turn up by chance.
 _SHORTEST_LINE = 20  # Of a key, whose lines may be shown one by one.
@@ -61,7 +63,9 @@ def connection_secrets(connection: ConnectionRecord) -> Iterator[str]:
 def _sensitive_parts(value: Any, sensitive: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _sensitive_parts(each, sensitive or is_sensitive(key))
+            yield from _sensitive_parts(
+                each, is_sensitive(key) or (sensitive and key not in _PLACES)
+            )
     elif isinstance(value, list):
         for each in value:
             yield from _sensitive_parts(each, sensitive)

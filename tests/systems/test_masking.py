@@ -83,9 +83,15 @@ def test_a_long_secret_that_a_table_or_a_preview_cuts_short():
             "Use https://... or https://example.com/...",
         ),
         ("webhook_enabled", "true", '{"done": true}'),
+        ("credentials", '{"project_id": "shop", "database": "sales"}', "FROM shop.sales"),
         ("max_tokens", "4096", "4096 rows"),
         ("model", '{"tokenizer": "basic", "token_type": "Bearer"}', "A basic Bearer"),
     ],
 )
 def test_ordinary_text_is_left_whole(key, value, text):
     assert Masker(variable_secrets(key, value)).mask(text) == text
+
+
+def test_credentials_hide_each_part_that_is_not_known_to_be_harmless():
+    masker = Masker(variable_secrets("credentials", '{"database": "sales", "pw": "hunter2"}'))
+    assert masker.mask("sales hunter2") == "sales ***"
