@@ -215,6 +215,24 @@ def test_a_long_chain_and_a_wide_fan_are_drawn_without_overlap(lab, page):
     assert all(below - above >= 44 for above, below in pairwise(column))
 
 
+def test_a_long_list_comes_in_pages_and_is_searched_whole(lab, page):
+    source = "from nbflow import DAG\nfor n in range(30):\n    with DAG(f'many_{n:02}'): pass"
+    many = write(lab.root / "dags" / "many.py", source)
+    sidebar = page.locator("#nbflow-sidebar")
+    search, rows = sidebar.get_by_role("searchbox"), sidebar.locator("li[aria-label^=many_]")
+    search.fill("many_")
+    expect(rows).to_have_count(25)
+    button(sidebar, "Show more").click()
+    expect(rows).to_have_count(30)
+    search.fill("MANY 29")
+    expect(rows).to_have_count(1)
+    search.fill("")
+    many.unlink()
+    wait_for(lambda: not lab.call("dags.get", dag_id="many_00")["summary"]["in_folder"])
+    for number in range(30):
+        lab.call("dags.delete", dag_id=f"many_{number:02}")
+
+
 def test_an_import_error_opens_its_line(lab, page):
     broken = write(lab.root / "dags" / "broken.py", "from nbflow import DAG\n\nDAG(missing)\n")
     button(page, "dags/broken.py:3").click()
