@@ -75,6 +75,7 @@ def load(megabytes: int, how: str, folder: Path) -> float:
 
 def measure(megabytes: int, folder: Path) -> None:
     shell, outline = InteractiveShell(), notebook(megabytes)
+    Project(folder).state.mkdir(exist_ok=True)
     keeper = Keeper(shell, Project(folder), 1, outline)
     cells = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
 
