@@ -33,6 +33,7 @@ class Database:
             url or project.settings.database_url or sa.URL.create("sqlite", database=str(self.path))
         )
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._has_project = False
 
     @property
     def network_limits(self) -> dict[str, str]:
@@ -42,10 +43,16 @@ class Database:
         """Whether there is anything to read. Commands that only read start no project."""
         return bool(self.project.settings.database_url) or self.path.exists()
 
+    def start_project(self) -> None:
+        """Only once, so that a folder which is moved or deleted is not made again."""
+        if not self._has_project:
+            self.project.create()
+            self._has_project = True
+
     @cached_property
     def engine(self) -> sa.Engine:
-        if self.is_sqlite:
-            self.project.create()
+        if self.is_sqlite:  # Only reading a team's database starts no project here.
+            self.start_project()
         engine = self._sqlite_engine() if self.is_sqlite else self._server_engine()
         with self._explained():
             schema.prepare(engine, self.project)
@@ -60,8 +67,7 @@ class Database:
     @contextmanager
     def write(self, *topics: str) -> Iterator[sa.Connection]:
         """One synced transaction, alone among writers. Listeners hear `topics` after its commit."""
-        if not self.is_sqlite:  # Only reading a team's database starts no project here.
-            self.project.create()
+        self.start_project()
         with self._explained(), self.engine.begin() as connection:
             dialects.lock_out_other_writers(connection)
             yield connection

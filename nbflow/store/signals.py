@@ -58,7 +58,7 @@ def notify(database: "Database", topics: Sequence[str]) -> None:
 
 class _PipeListener:
     def __init__(self, database: "Database") -> None:
-        database.project.create()
+        database.start_project()
         folder = database.project.state / "wake"
         folder.mkdir(exist_ok=True)
         self._path = folder / f"{os.uname().nodename}@{os.urandom(6).hex()}.pipe"

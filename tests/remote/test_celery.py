@@ -118,9 +118,9 @@ def test_an_idle_notebook_yields_the_only_worker(live, broker_url, monkeypatch):
     cells = "[task:first] step('first'); x = 'kept'", "[task:last] step(x)"
     write_notebook(live.project.dags / "a.ipynb", setup, *cells)
     write_notebook(live.project.dags / "b.ipynb", setup, "[task:b, priority_weight:9] step('b')")
+    live.start()
     with subprocess.Popen([*COMMAND, "celery", "worker", "-c", "1"]) as worker:
         try:
-            live.start()
             live.hold("first")
             first = live.trigger("a")
             live.started("first")

@@ -20,7 +20,9 @@ def test_a_worker_must_share_the_files_and_the_key(tmp_path, ours, theirs, key, 
         (tmp_path / name).mkdir()
         where = f'storage_url = "{tmp_path / storage}"' if storage else ""
         (tmp_path / name / "nbflow.toml").write_text(f'fernet_key = "{key}"\n{where}')
-        return Handshake(Project(tmp_path / name))
+        project = Project(tmp_path / name)
+        project.create()
+        return Handshake(project)
 
     machine("scheduler", ours, KEY).offer()
     worker = machine("worker", theirs, key)
