@@ -19,10 +19,11 @@ from nbflow.system.project import Project
 
 TASKS_PER_RUN = 10
 SOURCE = """
+import time
 from nbflow import DAG, PythonOperator
 with DAG("{name}", schedule="{schedule}", description="{text}", is_paused_upon_creation=False):
     for number in range({tasks}):
-        PythonOperator(task_id=f"t{{number}}", python_callable=int)
+        PythonOperator(task_id=f"t{{number}}", python_callable=time.time)
 """
 
 

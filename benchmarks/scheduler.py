@@ -45,6 +45,8 @@ def delays(client):
     for run in client.runs.list("timed", ["success"], start=began):
         for name, moment in {"is queued": run.queued_at, "has ended": run.ended_at}.items():
             yield f"A tick's run {name}", (moment - run.run_after).total_seconds()
+        first = min(each.value for each in client.tasks.xcoms("timed", run.run_id))
+        yield "A tick's first task runs", first - run.run_after.timestamp()
 
 
 def background(client):

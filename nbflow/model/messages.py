@@ -138,7 +138,7 @@ class Begin(Record, tag=True):
     steps: tuple[Step, ...] = ()
     entry: str | None = None
     serve: bool = False  # Become a fork server instead.
-    stand_by: bool = False  # Wait for another `Begin` instead.
+    stand_by: bool = False  # Send any result, and wait for another `Begin` instead.
 
 
 class Ready(Record, tag=True):

@@ -20,7 +20,7 @@ from nbflow.worker.warm import WarmServers
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 2
+_CHECK_SECONDS = 4
 _COMPLAINT_SECONDS = 60
 
 

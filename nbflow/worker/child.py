@@ -37,8 +37,12 @@ def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> None:
     project = Project.find() if fresh else bridge.project()
     bridge.bind(project, RemoteServices(calls))
     orders = channel.receive()
-    if isinstance(orders, Begin) and orders.stand_by:
-        _call_steps(orders)
+    if fresh and isinstance(orders, Begin) and not orders.serve:
+        _end_with_supervisor(calls)
+    while isinstance(orders, Begin) and orders.stand_by:
+        if result := _call_steps(orders):
+            _flush()
+            channel.send(Ready(result=result))
         orders = channel.receive()
     if not isinstance(orders, Begin):
         return
@@ -51,8 +55,6 @@ def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> None:
             calls.close()
             begin(*descriptors, fresh=False)
         return
-    if fresh:
-        _end_with_supervisor(calls)
     if orders.steps:
         result = _call_steps(orders)
         _flush()

@@ -1,6 +1,7 @@
-"""Loads DAG files. A Python file gets a process of its own, so a broken one harms no other."""
+"""Loads DAG files. Python files load in other processes, so a broken one harms no other."""
 
 import os
+from asyncio import TimerHandle
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -61,61 +62,72 @@ class Loader:
         while self._queue and len(self._quick) < width and len(self._running) < width + _MOST_SLOW:
             self._start(*self._queue.popleft())
 
-    def _start(self, path: Path, done: Loaded) -> None:
+    def _start(self, path: Path, done: Loaded, used: tuple[Forking, Child] | None = None) -> None:
+        """`used` is a process in which another file has left no trace, and its server."""
         loop, patience = self._supervisor.loop, self._supervisor.project.settings.load_timeout
         parent = self._servers.python(peek(path))
         keep = path in self.to_run and parent.forkable
         self.to_run.discard(path)
-        step = Step(f"nbflow.worker.python_dags:{'load_to_run' if keep else 'load'}", str(path))
-        child = launch(parent, Begin((step,), serve=keep))
+        step = Step(f"nbflow.worker.{'python_dags' if keep else 'shared_loading'}:load", str(path))
+        orders = Begin((step,), serve=keep, stand_by=not keep)
+        if used and used[0] is parent and not keep:
+            child = used[1]
+            child.assign(orders)
+        else:
+            child = launch(parent, orders)
+            if used:
+                used[1].control.finish_sending()
         self._quick.add(child)
         self._running.add(child)
+        timers: list[TimerHandle] = []
 
-        def finish(loaded: LoadedFile) -> None:
-            if child in self._running:
-                self._running.discard(child)
-                make_way()
-                done(self._masked(loaded))
+        def finish(loaded: LoadedFile, may_go_on: bool = False) -> None:
+            for timer in timers:
+                timer.cancel()
+            self._running.discard(child)
+            self._quick.discard(child)
+            if may_go_on and self._queue and not child.ended:
+                self._start(*self._queue.popleft(), (parent, child))
+            elif not child.is_server:
+                child.control.finish_sending()
+            self._start_more()
+            done(self._masked(loaded))
 
         def make_way() -> None:
             self._quick.discard(child)
             self._start_more()
 
         def give_up() -> None:
-            if child in self._running:
-                finish(
-                    self._failed(
-                        path,
-                        (
-                            f"Loading took over {patience:g} s. Move slow work from the top "
-                            "of the file into a task, or raise the setting `load_timeout`."
-                        ),
-                    )
-                )
-                child.kill()
+            remedy = "Move slow work from the top of the file into a task, or raise the setting"
+            finish(
+                self._failed(path, f"Loading took over {patience:g} s. {remedy} `load_timeout`.")
+            )
+            child.kill()
 
         def started() -> None:
-            loop.call_later(_SLOW_SECONDS, make_way)
-            loop.call_later(patience, give_up)
+            if child in self._running:
+                timers.append(loop.call_later(_SLOW_SECONDS, make_way))
+                timers.append(loop.call_later(patience, give_up))
 
         def hear(message: Message) -> None:
-            if isinstance(message, Ready):
-                try:
-                    loaded = msgspec.convert(message.result, LoadedFile)
-                except msgspec.ValidationError as error:
-                    problem = "A setting has the wrong type, or is a number that isn't finite"
-                    loaded = self._failed(path, f"{problem}: {error}.")
-                if keep and message.forkable:
-                    server = self._servers.loaded[loaded.source] = Forking(parent, step)
-                    server.serve_from(child)
-                finish(loaded)
+            if not (isinstance(message, Ready) and child in self._running):
+                return
+            result = [message.result, False] if keep else message.result
+            try:
+                loaded, left_no_trace = msgspec.convert(result, tuple[LoadedFile, bool])
+            except msgspec.ValidationError as error:
+                problem = "A setting has the wrong type, or is a number that isn't finite"
+                finish(self._failed(path, f"{problem}: {error}."))
+                return
+            if keep and message.forkable:
+                server = self._servers.loaded[loaded.source] = Forking(parent, step)
+                server.serve_from(child)
+            finish(loaded, left_no_trace)
 
         def ended(code: int | None) -> None:
             if child in self._running:
-                how = child.ending(code)
-                finish(
-                    self._failed(path, f"The process that loaded it {how}.\n{child.tail}".strip())
-                )
+                said = f"The process that loaded it {child.ending(code)}.\n{child.tail}"
+                finish(self._failed(path, said.strip()))
 
         child.on_start, child.on_message, child.on_exit = started, hear, ended
 

@@ -131,7 +131,7 @@ class Child:
 
     def assign(self, orders: Begin) -> None:
         """For one that has stood by."""
-        self.is_busy, self._has_steps = True, bool(orders.steps)
+        self.is_busy, self._has_steps, self.tail = True, bool(orders.steps), ""
         self.send(orders)
         if self.pid is not None:
             self.supervisor.loop.call_soon(self.started, self.pid)

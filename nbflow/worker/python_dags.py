@@ -27,20 +27,12 @@ from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
 from nbflow.model.states import Dialect
 from nbflow.store.values import DAG_MODULE_PREFIX
 from nbflow.worker.failures import describe_failure, line_in
-from nbflow.worker.reads import recording_reads
 
 _pinned: tuple[DagSpec, DAG | BaseException] | None = None
 _loaded: dict[tuple[str, str], list[DAG]] = {}  # By path and source.
 
 
 def load(path: str) -> LoadedFile:
-    with recording_reads(path) as read_files:
-        loaded = load_to_run(path)
-    return replace(loaded, read_files=tuple(read_files))
-
-
-def load_to_run(path: str) -> LoadedFile:
-    """Without the noting of what the file reads, which can't be switched off for its tasks."""
     file, source = bridge.project().relative(Path(path)), ""
     specs: dict[str, DagSpec] = {}
     errors: list[LoadError] = []

@@ -37,6 +37,7 @@ _NEEDED = (
     "nbflow.operators.bash",
     "nbflow.operators.empty",
     "nbflow.store.pickling",
+    "nbflow.worker.shared_loading",
 )
 _REHEARSALS = 10  # Python rewrites a function's code over its first eight calls.
 _FILE = io.IOBase.__mro__[1]  # The base of every file, without the cost of an abstract class.
