@@ -41,15 +41,18 @@ def latest_failure(db: sa.Connection, dag_id: str) -> RunRecord | None:
     return next(iter(records(RunRecord, rows)), None)
 
 
-def failed_since(db: sa.Connection, since: datetime, count: int) -> list[RunRecord]:
-    """The run that ended last comes first."""
+def failed_since(
+    db: sa.Connection, since: datetime, count: int, other_than: Collection[str]
+) -> list[RunRecord]:
+    """For a reason `other_than` these. The run that ended last comes first."""
     select = runs.select().where(runs.c.ended_at > since, ended_as(RunState.FAILED), _OF_A_DAG)
+    select = select.where(runs.c.reason.not_in(other_than))
     return records(RunRecord, db.execute(select.order_by(runs.c.ended_at.desc()).limit(count)))
 
 
-def ended_as(state: RunState) -> sa.ColumnElement[bool]:
+def ended_as(state: RunState, table: sa.FromClause = runs) -> sa.ColumnElement[bool]:
     """Spelled so that SQLite never picks the index on state, which would visit all of history."""
-    return runs.c.state.concat("") == state.value
+    return table.c.state.concat("") == state.value
 
 
 def active_counts(db: sa.Connection) -> dict[RunState, int]:

@@ -113,7 +113,9 @@ def load(stored: StoredValue, project: Project) -> Any:
                 for each in stored.parts
             ]
     except (FileNotFoundError, Damaged, json.JSONDecodeError) as error:
-        fate = "gone" if isinstance(error, FileNotFoundError) else "damaged"
+        fate = "damaged"
+        if isinstance(error, FileNotFoundError):
+            fate = "pruned, to stay within `checkpoint_budget_mb`" if path.exists() else "gone"
         raise NbflowError(
             f"The stored value {stored.file} is {fate}. "
             "Clear the task that made it, to run it again."

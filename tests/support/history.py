@@ -20,10 +20,10 @@ def define(database, spec, now):
         record(db, [(LoadedFile(spec.file, "source", (spec,)), Stamps())], (), now)
 
 
-def add_run(database, when, dag_id="a", state="success", *, run_id=None, files=None):
+def add_run(database, when, dag_id="a", state="success", *, run_id=None, files=None, **spec):
     """A manual run, made and dated at `when`. `files` are sizes, by path in its folder."""
     with database.write() as db:
-        version = dags.register(db, PinnedDag(spec_of(dag_id), f"source of {when}"), when)
+        version = dags.register(db, PinnedDag(spec_of(dag_id, **spec), f"source of {when}"), when)
         run = runs.create(
             db,
             dag_id=dag_id,

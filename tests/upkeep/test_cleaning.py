@@ -7,10 +7,12 @@ from shutil import which
 import pytest
 
 from nbflow.client import Client
+from nbflow.model.errors import NbflowError
+from nbflow.model.services import XComQuery
 from nbflow.model.timetables import parse_moment
 from nbflow.scheduler.upkeep import checkpoints, cleaning, trash
 from nbflow.scheduler.upkeep.usage import disk_use, run_folders
-from nbflow.store import tables
+from nbflow.store import runs, tables, values, xcoms
 from nbflow.store.database import Database
 from nbflow.system.files import replacing
 from nbflow.system.project import Project
@@ -58,6 +60,39 @@ def test_the_budget_bounds_older_checkpoints(project, monkeypatch, megabytes, ke
     assert with_checkpoints(project) == kept
 
 
+def test_large_xcoms_outlast_the_ten_runs_while_the_budget_has_room(database, project):
+    made = [add_run(database, day(n), files=FILES, kind="notebook") for n in range(15)]
+    assert checkpoints.prune(database, day(15)) == 0
+    assert with_checkpoints(project) == made
+
+
+READERS = {
+    "a later run, with include_prior_dates": ("a", 9, {"state": "failed"}, [3]),
+    "a run of the same date": ("b", 0, {"state": "queued"}, [1, 3]),
+    "the run that triggered them": ("b", 9, {"state": "running", "started_at": day(1)}, [2, 3]),
+}
+
+
+@pytest.mark.parametrize(("dag_id", "date", "fields", "kept"), READERS.values(), ids=list(READERS))
+def test_xcoms_that_may_be_pulled_outlast_the_budget(
+    project, monkeypatch, dag_id, date, fields, kept
+):
+    monkeypatch.setenv("NBFLOW_CHECKPOINT_BUDGET_MB", "0")
+    with closing(Database(project)) as database:
+        for number in range(3):
+            add_run(database, day(number), files=FILES, kind="notebook")
+        reader = add_run(database, day(date), dag_id)
+
+        def left_after(**fields):
+            with database.write() as db:
+                runs.change(db, runs.get(db, reader), **fields)
+            checkpoints.prune(database, day(10))
+            return sorted(int(path.parts[-3]) for path in project.state.glob("runs/*/values/v"))
+
+        assert left_after(**fields) == kept
+        assert left_after(state="success") == ([] if dag_id == "a" else [3])
+
+
 def test_a_notebook_that_runs_again_and_again_stays_within_the_budget(project, monkeypatch):
     monkeypatch.setenv("NBFLOW_CHECKPOINT_BUDGET_MB", "6")
     path = write_notebook(
@@ -70,6 +105,11 @@ def test_a_notebook_that_runs_again_and_again_stays_within_the_budget(project, m
         use = disk_use(client.database)
         assert 8e6 < use.values + use.checkpoints < 9e6
         shown = {each.key: each.value for each in client.tasks.xcoms("a", first.run_id)}
+        with client.database.read() as db:
+            pruned, kept, _ = xcoms.find(db, XComQuery((1, 2, 3), key="data"))
+    assert len(values.load(kept.value, project)) == 500_000
+    with pytest.raises(NbflowError, match="checkpoint_budget_mb"):
+        values.load(pruned.value, project)
     assert shown["n"] == 1 and shown["data"].startswith("array(")
 
 

@@ -1,7 +1,11 @@
-"""Prunes the checkpoints of old successful runs. What a resume needs always stays."""
+"""Prunes the checkpoints of old successful runs. What a resume needs always stays.
+
+A notebook's large variables are stored once, as checkpoint and as XCom, so they go together. In a
+Python DAG every XCom stays, since a task that is cleared reads them again.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -12,7 +16,7 @@ import sqlalchemy as sa
 
 from nbflow.model.base import Record
 from nbflow.model.limits import MEGABYTE
-from nbflow.model.states import RunState
+from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.scheduler.upkeep import trash
 from nbflow.scheduler.upkeep.cleaning import is_superseded
 from nbflow.scheduler.upkeep.usage import size_of
@@ -31,23 +35,24 @@ _SUCCEEDED = ended_as(RunState.SUCCESS)
 
 
 class Held(NamedTuple):
-    run: int
     dag_id: str
     size: int
+    has_xcoms: bool
 
 
 class _Ledger(Record):
     """Spares each pruning a walk through all of history. Without it, the next makes that walk."""
 
-    looked_at: datetime | None = None
-    holders: tuple[int, ...] = ()
+    looked_at: datetime | None
+    held: dict[int, Held]  # By run.
 
 
-def surplus(newest_first: Iterable[Held], budget: float) -> list[int]:
+def surplus(held: Mapping[int, Held], budget: float) -> list[int]:
+    """XComs may yet be read, so only the budget takes them, never their number."""
     kept: Counter[str] = Counter()
     doomed = []
-    for run, dag_id, size in newest_first:
-        if kept[dag_id] < OLDER_RUNS_KEPT and size <= budget:
+    for run, (dag_id, size, has_xcoms) in sorted(held.items(), reverse=True):
+        if size <= budget and (has_xcoms or kept[dag_id] < OLDER_RUNS_KEPT):
             kept[dag_id] += 1
             budget -= size
         else:
@@ -58,23 +63,20 @@ def surplus(newest_first: Iterable[Held], budget: float) -> list[int]:
 def prune(database: Database, now: datetime) -> int:
     """Returns the bytes freed."""
     project, ledger = database.project, _read_ledger(database.project)
-    ended = sa.select(runs.c.id).where(_SUCCEEDED)
-    if ledger.looked_at:
-        ended = ended.where(runs.c.ended_at >= min(ledger.looked_at, now) - _OVERLAP)
+    since = ledger.looked_at and min(ledger.looked_at, now) - _OVERLAP
     with database.read() as db:
-        candidates = {*ledger.holders, *db.scalars(ended)}
-        holders = sorted(run for run in candidates if _folder(project, run).exists())
-        spare = [row for batch in _batches(holders) for row in db.execute(_spare(batch))]
-        kinds = {each: versions.spec(db, each).kind for each in {row.version for row in spare}}
-    paths = {row.id: _prunable(project, row.id, kinds[row.version]) for row in spare}
-    held = (Held(run, dag, sum(map(size_of, paths[run]))) for run, dag, _ in sorted(spare)[::-1])
-    for batch in _batches(surplus(held, project.settings.checkpoint_budget_mb * MEGABYTE)):
+        held = ledger.held | _measured(db, project, since)
+        spare = {run: held[run] for ids in _batches([*held]) for run in db.scalars(_spare(ids))}
+    for batch in _batches(surplus(spare, project.settings.checkpoint_budget_mb * MEGABYTE)):
         with database.write() as db:  # So that none is cleared or resumed just now.
-            for run in db.scalars(_spare(batch)).all():
-                trash.discard(project, *paths[run])
+            for run in db.scalars(_spare(batch).where(~_is_awaited())).all():
+                xcoms = _large_variables(project, run) if spare.pop(run).has_xcoms else []
+                trash.discard(project, *xcoms, _folder(project, run))
     freed = trash.empty(project)
-    left = tuple(run for run in holders if _folder(project, run).exists())
-    if candidates or ledger.looked_at is None:
+    left = {
+        run: each for run, each in held.items() if run in spare or _folder(project, run).exists()
+    }
+    if held or ledger.looked_at is None:
         with replacing(_ledger_path(project)) as file:
             file.write(msgspec.json.encode(_Ledger(now, left)))
     return freed
@@ -84,18 +86,36 @@ def forget_ledger(project: Project) -> None:
     _ledger_path(project).unlink(missing_ok=True)
 
 
-def _prunable(project: Project, run: int, kind: str) -> list[Path]:
-    """A notebook's large variables are stored once, for its XComs too, so they go as well.
+def _measured(db: sa.Connection, project: Project, since: datetime | None) -> dict[int, Held]:
+    ended = sa.select(runs.c.id, runs.c.dag_id, runs.c.version).where(_SUCCEEDED)
+    rows = db.execute(ended.where(runs.c.ended_at >= since) if since else ended)
+    holders = [row for row in rows if _folder(project, row.id).exists()]
+    kinds = {each: versions.spec(db, each).kind for each in {row.version for row in holders}}
+    held = {}
+    for run, dag_id, version in holders:
+        xcoms = _large_variables(project, run) if kinds[version] == "notebook" else []
+        held[run] = Held(dag_id, sum(map(size_of, (*xcoms, _folder(project, run)))), bool(xcoms))
+    return held
 
-    In a Python DAG they stay, since a task that is cleared reads them again.
-    """
-    stored = values.folder_of(project, run).glob("*") if kind == "notebook" else ()
-    return [*(path for path in stored if not path.suffix), _folder(project, run)]
+
+def _large_variables(project: Project, run: int) -> list[Path]:
+    return [path for path in values.folder_of(project, run).glob("*") if not path.suffix]
 
 
-def _spare(ids: list[int]) -> sa.Select[int, str, str]:
-    select = sa.select(runs.c.id, runs.c.dag_id, runs.c.version).where(runs.c.id.in_(ids))
-    return select.where(_SUCCEEDED, is_superseded())
+def _spare(ids: list[int]) -> sa.Select[int]:
+    """The latest success stays too, since a later run reads it with `include_prior_dates`."""
+    superseded = is_superseded(by=RunState.SUCCESS)
+    return sa.select(runs.c.id).where(runs.c.id.in_(ids), _SUCCEEDED, superseded)
+
+
+def _is_awaited() -> sa.ColumnElement[bool]:
+    """Whether an unfinished run may yet pull from it: one of its date, or one that triggered it."""
+    other = runs.alias()
+    dates = sa.select(other.c.dated).where(other.c.state.in_(ACTIVE_RUN_STATES))
+    under_way = sa.exists().where(
+        other.c.state == RunState.RUNNING, other.c.started_at <= runs.c.queued_at
+    )
+    return runs.c.dated.in_(dates) | (runs.c.run_type == RunType.MANUAL) & under_way
 
 
 def _batches(ids: list[int]) -> list[list[int]]:
@@ -113,4 +133,4 @@ def _ledger_path(project: Project) -> Path:
 def _read_ledger(project: Project) -> _Ledger:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(_ledger_path(project).read_bytes(), type=_Ledger)
-    return _Ledger()
+    return _Ledger(None, {})

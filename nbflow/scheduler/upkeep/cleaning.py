@@ -10,11 +10,12 @@ import sqlalchemy as sa
 
 from nbflow.model.base import Record
 from nbflow.model.errors import StoreError
-from nbflow.model.states import ACTIVE_RUN_STATES, RunType
+from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
 from nbflow.scheduler import daemon
 from nbflow.scheduler.upkeep import trash
 from nbflow.store import dag_files, dags, run_edits, signals, tables
 from nbflow.store.database import Database
+from nbflow.store.history import ended_as
 from nbflow.store.tables import runs
 
 _BATCH = 100
@@ -26,10 +27,12 @@ class Cleaned(Record):
     freed: int = 0  # Bytes of files.
 
 
-def is_superseded() -> sa.ColumnElement[bool]:
+def is_superseded(by: RunState | None = None) -> sa.ColumnElement[bool]:
     """False for a DAG's latest run, by date or by creation, which a resume would continue."""
     other = runs.alias()
     of_its_dag = sa.exists().where(other.c.dag_id == runs.c.dag_id)
+    if by:
+        of_its_dag = of_its_dag.where(ended_as(by, other))
     later = of_its_dag.where(other.c.dated >= runs.c.dated, other.c.id != runs.c.id)
     return of_its_dag.where(other.c.id > runs.c.id) & later
 
