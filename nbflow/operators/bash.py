@@ -13,6 +13,7 @@ from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
 from nbflow.operators.python import FunctionOperator
 from nbflow.operators.shell import (
+    TOO_LONG,
     SubprocessHook,
     SubprocessResult,
     describe_exit,
@@ -98,6 +99,11 @@ class BashOperator(ShellOperator):
         if code:
             quotable = 0 < len(last_line) <= 500
             raise AirflowException(f"{ending}: {last_line}" if quotable else f"{ending}.")
+        if last_line == TOO_LONG and self.do_xcom_push:
+            raise AirflowFailException(
+                f"The command succeeded, but its XCom would be {TOO_LONG.strip('[]')}. "
+                "Send its output to a file, or pass do_xcom_push=False."
+            )
         return self.output_processor(last_line)
 
 

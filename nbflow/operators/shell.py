@@ -1,18 +1,22 @@
 """Running another program from a task."""
 
+import codecs
 import subprocess
 from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from nbflow.authoring.exceptions import AirflowException
+from nbflow.model.limits import LINE_BYTES, MEGABYTE
+
+TOO_LONG = f"[a line of over {LINE_BYTES // MEGABYTE} MB]"
 
 
 class SubprocessResult(NamedTuple):
     exit_code: int
-    output: str  # The last line, from either stream.
+    output: str  # The last line, from either stream, or `TOO_LONG`.
 
 
 class SubprocessHook:
@@ -40,10 +44,7 @@ class SubprocessHook:
             except (FileNotFoundError, PermissionError) as error:
                 raise AirflowException(f"Can't run {command[0]}: {error.strerror}.") from None
             assert process.stdout is not None
-            line = ""
-            for data in stack.enter_context(process.stdout):
-                line = data.decode(output_encoding, errors="backslashreplace").rstrip()
-                print(line, flush=True)
+            line = _copy_to_log(stack.enter_context(process.stdout), output_encoding)
             return SubprocessResult(process.wait(), line)
 
     def send_sigterm(self) -> None:
@@ -57,6 +58,22 @@ class SubprocessHook:
             for process in [leader, *leader.children(recursive=True)]:
                 with suppress(psutil.Error):
                     process.terminate()
+
+
+def _copy_to_log(output: IO[bytes], encoding: str) -> str:
+    """Returns the last line. One that is too long to hold passes through in pieces."""
+    line = ""
+    while data := output.readline(LINE_BYTES + 1):
+        if len(data) <= LINE_BYTES or data.endswith(b"\n"):
+            line = data.decode(encoding, errors="backslashreplace").rstrip()
+            print(line, flush=True)
+            continue
+        line, decode = TOO_LONG, codecs.getincrementaldecoder(encoding)("backslashreplace").decode
+        while data:
+            print(decode(data), end="")
+            data = b"" if data.endswith(b"\n") else output.readline(MEGABYTE)
+        print(decode(b"", True), end="", flush=True)
+    return line
 
 
 def scratch_folder() -> "TemporaryDirectory[str]":

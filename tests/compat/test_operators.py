@@ -7,6 +7,9 @@ from datetime import UTC, datetime, time
 import pytest
 
 from nbflow import DAG
+from nbflow.authoring.exceptions import AirflowFailException
+from nbflow.operators import shell
+from nbflow.operators.bash import BashOperator
 from nbflow.operators.dates import BranchDateTimeOperator, BranchDayOfWeekOperator
 from tests.compat.scenario import scenario
 from tests.support.commands import nbflow, run, states, write
@@ -61,6 +64,19 @@ def test_odd_commands(bash):
     assert "signal 9" in bash.reason("killed")
     assert bash.result("huge") == "fits"
     assert bash.result("home") == str(bash.root)
+
+
+def test_a_line_too_long_to_hold_is_logged_whole_but_is_no_xcom(monkeypatch, capsys):
+    monkeypatch.setattr(shell, "LINE_BYTES", 8)
+
+    def result(command, **options):
+        return BashOperator(task_id="a", bash_command=command, **options).execute({})
+
+    assert result("echo ééééééé; printf 12345678") == "12345678"
+    assert "ééééééé\n12345678\n" in capsys.readouterr().out
+    result("echo 123456789", do_xcom_push=False)
+    with pytest.raises(AirflowFailException, match="do_xcom_push=False"):
+        result("echo 123456789")
 
 
 def test_a_command_is_hidden_from_ps_and_stays_in_the_tasks_group(bash):
