@@ -64,6 +64,11 @@ def with_successes(dag: PinnedDag, pattern: str | re.Pattern[str]) -> PinnedDag:
     return _with_tasks(dag, altered)
 
 
+def without_past(dag: PinnedDag) -> PinnedDag:
+    """For a backfill's first date, which is where its history starts."""
+    return _with_tasks(dag, lambda t: replace(t, depends_on_past=False, wait_for_downstream=False))
+
+
 def _with_tasks(dag: PinnedDag, altered: Callable[[TaskSpec], TaskSpec]) -> PinnedDag:
     return replace(dag, spec=replace(dag.spec, tasks=tuple(map(altered, dag.spec.tasks))))
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from nbflow.client import reruns
-from nbflow.client.alterations import Alterations
+from nbflow.client.alterations import Alterations, without_past
 from nbflow.client.reading import Moment, Reading, end_of, moment_of
 from nbflow.client.starting import Overrides, resumed
 from nbflow.client.views import BackfillStep
@@ -86,6 +86,9 @@ class Backfill:
                 self._run_again(look, run, altered, chosen, owner)
             else:
                 continue
+            if place == 0 and (first := without_past(altered)) != altered:
+                run = look.run(spec.dag_id, run.run_id)
+                runs.change(look.db, run, version=versions.save(look.db, first))
             if self.alterations.task_regex or self.alterations.mark_success:
                 self._settle(look, run, spec, chosen)
         return steps

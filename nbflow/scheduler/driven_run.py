@@ -140,8 +140,12 @@ class DrivenRun:
     def give_up_on_the_past(self, now: datetime) -> None:
         """A command can't wait for ever on an earlier run that has ended without succeeding."""
         rules = self.rules
-        if rules and rules.waits_only_for_past and not self.jobs.live:
-            earlier = runs.before(self._facts.db, rules.run)
+        if not rules or not rules.past_waiters or self.jobs.live:
+            return
+        rules.recheck_past()  # News of that run's success may still be on its way.
+        self.advance(now)
+        if rules.waits_only_for_past and not self.jobs.live:
+            earlier = runs.before(self._facts.db, rules.run, self.dag.spec.schedule.catchup)
             if earlier and earlier.ended_at:
                 obstacle = next(iter(rules.past_waiters.values()))
                 reason = f"{obstacle}, but that run has ended. Resume or clear it first"

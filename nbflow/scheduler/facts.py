@@ -38,7 +38,7 @@ class StoreFacts:
         return found[0].value.length if found else None
 
     def past_obstacle(self, run: RunRecord, graph: Graph, task: TaskRecord) -> str | None:
-        previous = runs.before(self.db, run)
+        previous = runs.before(self.db, run, graph.spec.schedule.catchup)
         if previous is None:
             return None
         needed, why = [task.task_id], "depends_on_past"

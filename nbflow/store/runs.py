@@ -101,9 +101,11 @@ def conditions(query: RunQuery) -> list[sa.ColumnElement[bool]]:
     return found
 
 
-def before(db: sa.Connection, run: RunRecord) -> RunRecord | None:
-    """The DAG's run with the nearest earlier date."""
+def before(db: sa.Connection, run: RunRecord, catchup: bool) -> RunRecord | None:
+    """The run with the nearest earlier date. With catch-up, a manual run stands for no date."""
     earlier = runs.c.dated < (run.logical_date or run.run_after)
+    if catchup:
+        earlier &= runs.c.run_type != RunType.MANUAL
     select = runs.select().where(runs.c.dag_id == run.dag_id, earlier)
     rows = db.execute(select.order_by(runs.c.dated.desc(), runs.c.id.desc()).limit(1))
     return next(iter(records(RunRecord, rows)), None)

@@ -153,6 +153,20 @@ def test_a_backfill_runs_backwards_in_a_pool(cli):
     assert len(set(starts)) == 3
 
 
+def test_only_a_backfills_first_date_does_not_wait_for_the_past(cli, daily):
+    write(daily, DAILY.replace("=second)", "=second, depends_on_past=True)"))
+    Path("break-2020-01-01").touch()
+    Path("break-2020-01-02").touch()
+    cli("backfill", "daily", "-s", "2020-01-01", expect=1)
+    later = ("backfill", "daily", "-s", "2020-01-02", "-e", "2020-01-03")
+    cli(*later, "-I", expect=1)
+    assert task_states(cli, "2020-01-02")["second"] == ("failed", 1)
+    assert task_states(cli, "2020-01-03")["second"] == ("skipped", 0)
+    Path("break-2020-01-02").unlink()
+    cli(*later, "--rerun-failed-tasks")
+    assert task_states(cli, "2020-01-03")["second"] == ("success", 1)
+
+
 def test_airflow_3s_backfill_is_queued(cli):
     dates = ("--from-date", "2020-01-01", "--to-date", "2020-01-02")
     cli("backfill", "create", "--dag-id", "daily", *dates, "--reprocess-behavior", "failed")

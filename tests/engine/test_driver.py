@@ -4,6 +4,7 @@ import pytest
 
 from nbflow.model.messages import Idle, JobKind
 from nbflow.model.records import Deferral, StoredValue, TaskDetail
+from nbflow.model.schedule import Schedule
 from nbflow.model.spec import AlertSpec, TaskSpec, XComWidth
 from nbflow.model.states import RunType, TaskState, TriggerRule
 from nbflow.scheduler import recovery
@@ -109,6 +110,21 @@ def test_a_run_that_waits_for_the_past_makes_way_for_it(bench):
     bench.finish("a", run=first)
     bench.finish("a", run=second)
     assert bench.run(second).state == "success"
+
+
+@pytest.mark.parametrize("catchup", [True, False])
+def test_with_catch_up_a_manual_run_is_no_days_past(bench, catchup):
+    def add(day, run_type):
+        task = TaskSpec("a", depends_on_past=run_type is RunType.SCHEDULED)
+        run = bench.add(task, day=day, run_type=run_type, schedule=Schedule(catchup=catchup))
+        bench.step()
+        return run
+
+    add(1, RunType.SCHEDULED)
+    bench.finish("a", FAILED)
+    add(1.5, RunType.MANUAL)
+    bench.finish("a")
+    assert bench.states(add(2, RunType.SCHEDULED)) == {"a": "none" if catchup else "running"}
 
 
 def test_a_cleared_task_that_a_branch_skipped_is_skipped_again(bench):

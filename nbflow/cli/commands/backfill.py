@@ -82,6 +82,7 @@ class BackfillCommand(click.Command):
 @click.option(
     "--treat-dag-id-as-regex", "--treat-dag-as-regex", "is_pattern", is_flag=True, hidden=True
 )
+@options.accepted("-I", "--ignore-first-depends-on-past")
 @options.accepted("-l", "--local")
 @options.accepted("-x", "--donot-pickle")
 @options.accepted("--continue-on-failures")
