@@ -85,7 +85,7 @@ class BaseSensorOperator(BaseOperator):
         raise NotImplementedError(f"{type(self).__name__} needs a poke method.")
 
     def execute(self, context: Context) -> Any:
-        ti = supervised_instance(context)
+        ti = self.own_instance(context)
         started = self.waiting_since(context)
         pokes = ti.record.detail.reschedules if ti else 0
         reschedules = ti is not None and self.leaves_between_pokes()
@@ -115,8 +115,13 @@ class BaseSensorOperator(BaseOperator):
     def leaves_between_pokes(self) -> bool:
         return self.reschedule
 
-    def waiting_since(self, context: Context) -> datetime:
+    def own_instance(self, context: Context) -> TaskInstance | None:
+        """None if another task calls this one: to leave would run all of that task again."""
         ti = supervised_instance(context)
+        return ti if ti and ti.task is self else None
+
+    def waiting_since(self, context: Context) -> datetime:
+        ti = self.own_instance(context)
         if ti is None:
             return utcnow()
         spans_retries = self.reschedule and self.dialect_rules.sensor_timeout_spans_retries

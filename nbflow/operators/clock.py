@@ -7,7 +7,7 @@ from typing import Any
 
 from nbflow.authoring.context import Context
 from nbflow.authoring.exceptions import AirflowException
-from nbflow.authoring.sensors import StatelessSensor, supervised_instance
+from nbflow.authoring.sensors import StatelessSensor
 from nbflow.authoring.triggers import DateTimeTrigger
 from nbflow.model.base import utcnow
 from nbflow.model.timetables import parse_moment
@@ -45,7 +45,7 @@ class MomentSensor(StatelessSensor):
 
     def execute(self, context: Context) -> None:
         has_own_poke = type(self).poke is not MomentSensor.poke
-        if has_own_poke or not (supervised_instance(context) and self.leaves_between_pokes()):
+        if has_own_poke or not (self.own_instance(context) and self.leaves_between_pokes()):
             super().execute(context)
         else:
             self.sleep_until(context, self.moment(context).timestamp())
@@ -93,9 +93,11 @@ class TimeSensor(MomentSensor):
 
 
 class TimeDeltaSensor(MomentSensor):
-    """Waits until `delta` after the end of the run's data interval."""
+    """Waits until a timedelta, or a number of minutes, after the end of the run's data interval."""
 
-    def __init__(self, *, delta: timedelta, **kwargs: Any) -> None:
+    template_fields: Sequence[str] = ("delta",)
+
+    def __init__(self, *, delta: timedelta | float | str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.delta = delta
 
@@ -104,7 +106,7 @@ class TimeDeltaSensor(MomentSensor):
 
     def moment(self, context: Context) -> datetime:
         base: datetime = context.get("data_interval_end") or context["dag_run"].run_after
-        return base + self.delta
+        return base + _duration(self.delta)
 
 
 class WaitSensor(MomentSensor):
@@ -118,11 +120,12 @@ class WaitSensor(MomentSensor):
         self._began: datetime | None = None
 
     def moment(self, context: Context) -> datetime:
-        wait = self.time_to_wait
         self._began = self._began or self.waiting_since(context)
-        return self._began + (
-            wait if isinstance(wait, timedelta) else timedelta(minutes=float(wait))
-        )
+        return self._began + _duration(self.time_to_wait)
+
+
+def _duration(given: timedelta | float | str) -> timedelta:
+    return timedelta(minutes=float(given)) if isinstance(given, int | float | str) else given
 
 
 class DateTimeSensorAsync(DateTimeSensor, AlwaysDeferred): ...

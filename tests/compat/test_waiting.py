@@ -37,6 +37,34 @@ def test_a_poking_sensor_lets_the_task_that_it_waits_for_run(one_slot):
     assert one_slot.task("leaves").try_number == 1
 
 
+nested = scenario(
+    """
+    from datetime import timedelta
+    from airflow.sdk import DAG, task
+    from airflow.providers.standard.sensors.bash import BashSensor
+    from airflow.providers.standard.sensors.time_delta import WaitSensor
+
+    with DAG("nested"):
+        @task
+        def submit_and_wait(**context):
+            print("Submitted")
+            second_time = "test -e seen || ! touch seen"
+            sensor = BashSensor(task_id="s", bash_command=second_time, cwd=".", poke_interval=0)
+            sensor.execute(context)
+            pause = timedelta(seconds=0.2)
+            WaitSensor(task_id="w", time_to_wait=pause, poke_interval=0.1).execute(context)
+            return "waited"
+
+        submit_and_wait()
+    """
+)
+
+
+def test_a_task_that_calls_a_sensor_runs_once(nested):
+    assert nested.result("submit_and_wait") == "waited"
+    assert nested.log("submit_and_wait").count("Submitted") == 1
+
+
 deferred = scenario(
     """
     import asyncio, time
@@ -107,6 +135,7 @@ deferred = scenario(
         Defers(task_id="times_out", retries=3, **brief)
         Defers(task_id="soft", soft_fail=True, **brief)
         TimeDeltaSensorAsync(task_id="delta", delta=timedelta(seconds=1))
+        TimeDeltaSensorAsync(task_id="minutes", delta="{{ 1 - 1 }}")
         moving = "{{ macros.datetime.utcnow() + macros.timedelta(seconds=1) }}"
         DateTimeSensor(task_id="moving", target_time=moving, timeout=60)
         DateTimeSensor(task_id="too_late", target_time="2999-01-01", timeout=0.2)
@@ -142,7 +171,7 @@ def test_a_deferred_sensor_times_out_like_any_other(deferred):
 
 
 def test_clock_sensors(deferred):
-    assert deferred.state("delta") == deferred.state("moving") == "success"
+    assert {deferred.state(name) for name in ("delta", "minutes", "moving")} == {"success"}
     assert "timed out" in deferred.reason("too_late")
 
 
