@@ -19,7 +19,7 @@ from nbflow.authoring.arguments import (
     refuse_unknown,
 )
 from nbflow.authoring.dag_history import DagHistory
-from nbflow.authoring.dates import to_pendulum, to_timedelta, to_zone
+from nbflow.authoring.dates import to_pendulum, to_pendulum_zone, to_timedelta
 from nbflow.authoring.dialects import RULES, Rules
 from nbflow.authoring.exceptions import (
     AirflowDagCycleException,
@@ -161,7 +161,7 @@ class DAG(DagHistory):
         start = start or self.default_args.get("start_date")
         dated = to_pendulum(start, zone or self.configured.zone)
         own = getattr(start, "tzinfo", None) or (dated and dated.tzinfo)
-        self.timezone = to_zone(zone or own or self.configured.zone)
+        self.timezone = to_pendulum_zone(zone or own or self.configured.zone)
         self.start_date = self._dated(dated)
         self.end_date = self._dated(end or self.default_args.get("end_date"))
 

@@ -16,6 +16,15 @@ def to_zone(zone: str | tzinfo) -> tzinfo:
     return _zone_named(zone) if isinstance(zone, str) else zone
 
 
+def to_pendulum_zone(zone: str | tzinfo) -> tzinfo:
+    """Templates use its `convert` and `name`, and a date's pytz zone is tied to one offset."""
+    if isinstance(zone, str) or type(zone).__module__.startswith("pendulum."):
+        return to_zone(zone)
+    from nbflow.model.timetables import zone_name
+
+    return to_zone(zone_name(zone))
+
+
 @cache
 def _zone_named(zone: str) -> tzinfo:
     import pendulum

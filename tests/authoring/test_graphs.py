@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import cloudpickle
 import pytest
@@ -65,6 +67,14 @@ def test_a_task_made_outside_joins_its_neighbours_dag(project):
     dag = DAG("d")
     EmptyOperator(task_id="a", dag=dag) >> EmptyOperator(task_id="b")
     assert dag_spec(dag, "d.py").edges() == [("a", "b")]
+
+
+@pytest.mark.parametrize(("zone", "summer_hours"), [(ZoneInfo("Europe/Madrid"), 2), (UTC, 0)])
+def test_a_dags_zone_is_pendulums(project, zone, summer_hours):
+    dag = DAG("d", start_date=datetime(2024, 1, 1, tzinfo=zone))
+    assert dag.timezone.name == str(zone)
+    converted = dag.timezone.convert(datetime(2024, 7, 1, tzinfo=UTC))
+    assert converted.utcoffset() == timedelta(hours=summer_hours)
 
 
 def test_a_dag_survives_pickling(project):
