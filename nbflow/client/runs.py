@@ -25,6 +25,7 @@ from nbflow.client.views import (
     TaskResult,
     TaskView,
 )
+from nbflow.client.watching import INTERRUPTED
 from nbflow.model.base import Json, utcnow
 from nbflow.model.errors import Conflict, NotFound
 from nbflow.model.records import UNMAPPED, RunRecord, TaskKey
@@ -37,6 +38,8 @@ from nbflow.store.database import Database
 from nbflow.store.storage import latest
 
 _EDITED = (signals.RUNS, signals.PROGRESS)
+_CANCELLED = "Cancelled by hand"
+_BY_HAND = (_CANCELLED, INTERRUPTED, run_edits.MARKED.format(RunState.FAILED))
 
 
 class Runs:
@@ -85,11 +88,11 @@ class Runs:
         raise NotFound(f"No run of {dag_id} has failed.")
 
     def failed_lately(self, count: int) -> builtins.list[RunView]:
-        """Of all DAGs, in the last day. The run that ended last comes first."""
+        """Of all DAGs, in the last day, unless stopped by hand. The last to end comes first."""
         if not self._database.exists():
             return []
         with reading(self._database) as look:
-            found = history.failed_since(look.db, utcnow() - timedelta(days=1), count)
+            found = history.failed_since(look.db, utcnow() - timedelta(days=1), count, _BY_HAND)
             return [look.run_view(run) for run in found]
 
     def get(self, dag_id: str, run_id: str | None = None) -> RunDetail:
@@ -242,15 +245,14 @@ class Runs:
 
     def cancel(self, dag_id: str, run_id: str | None = None) -> RunView:
         """Stops its tasks, and fails it."""
-        reason = "Cancelled by hand"
         with editing(self._database, *_EDITED) as look:
             run = look.run(dag_id, run_id)
             if run.state not in ACTIVE_RUN_STATES:
                 raise Conflict(f"The run {run.run_id} has ended already ({run.state}).")
             if run.started_at and (run.owner or look.scheduler.running):
-                run_edits.cancel(look.db, run, reason)
+                run_edits.cancel(look.db, run, _CANCELLED)
             else:
-                run_edits.end(look.db, run, reason, utcnow())
+                run_edits.end(look.db, run, _CANCELLED, utcnow())
         return self.find(dag_id, run.run_id)
 
     def mark(self, dag_id: str, run_id: str | None, state: str) -> None:

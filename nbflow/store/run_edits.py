@@ -16,6 +16,8 @@ from nbflow.model.services import XComQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, FINISHED_STATES, RunState, TaskState
 from nbflow.store import runs, tables, tasks, versions, xcoms
 
+MARKED = "Marked {} by hand."
+
 
 def clear(
     db: sa.Connection,
@@ -42,11 +44,11 @@ def mark_tasks(
     db: sa.Connection, marked: Collection[TaskRecord], state: TaskState, now: datetime
 ) -> None:
     """The caller changes the run too, so that its revision rises."""
-    tasks.put(db, [_ended(task, state, f"Marked {state} by hand.", now) for task in marked])
+    tasks.put(db, [_ended(task, state, MARKED.format(state), now) for task in marked])
 
 
 def mark_run(db: sa.Connection, run: RunRecord, state: RunState, now: datetime) -> None:
-    reason = f"Marked {state} by hand."
+    reason = MARKED.format(state)
     if state is RunState.FAILED:
         end(db, run, reason, now)
         return

@@ -194,3 +194,11 @@ def test_a_long_list_of_dags_is_searched_and_cut_before_it_is_summed_up(client):
     assert ids(client.runs.failed_lately(10)) == ["c"]
     assert client.dags.of_file(client.project.dags / "100%_é.py") == ["c"]
     assert [(each.asset, each.producers) for each in client.dags.assets()] == [("x", [("c", "t")])]
+
+
+def test_a_run_that_was_stopped_by_hand_is_not_among_the_latest_failures(client):
+    for name, state in (("cancelled", "queued"), ("marked", "queued"), ("broken", "failed")):
+        add_run(client.database, datetime.now(UTC), state=state, run_id=name)
+    client.runs.cancel("a", "cancelled")
+    client.runs.mark("a", "marked", "failed")
+    assert [run.run_id for run in client.runs.failed_lately(10)] == ["broken"]
