@@ -80,3 +80,24 @@ def test_a_branch_cannot_go_on_with_anothers_figure(project):
 def test_branches_may_each_leave_a_figure_open(project):
     own = "plt.figure(); plt.plot([1]); "
     assert branches(project, PLOTS, own + "pass", own + LINES)["lines"] == 1
+
+
+def test_a_result_that_stayed_in_an_earlier_kernel_is_named(project):
+    run = Run(project, outline(a="6 * 7", b="x = Out[2]"))
+    run.kernel().do("a")
+    with pytest.raises(Stopped, match=r"Out\[2\], which stayed in the kernel that ran task 'a'"):
+        run.kernel().do("b")
+
+
+def test_polars_draws_run_alls_numbers_or_the_run_stops(project):
+    setup = "import polars as pl; pl.set_random_seed(1); numbers = pl.Series(range(99))"
+    notebook = outline(setup, a="pass", b="x = list(numbers.sample(9))", c="y = numbers.shuffle()")
+    expected = Run(project, notebook).kernel().do("a", "b", "c")["x"]
+
+    run = Run(project, notebook, number=2)
+    run.kernel().do("a")["numbers"].shuffle()  # These kernels share the generator.
+    kernel = run.kernel()
+    assert kernel.attempt("b", ["numbers.sample(9); 1 / 0"])
+    assert kernel.do("b")["x"] == expected
+    with pytest.raises(Stopped, match="polars' random numbers, which setup seeded"):
+        run.kernel().do("c")

@@ -279,3 +279,28 @@ def test_a_failure_can_be_inspected(project):
     assert inspection.lost_tasks(project, 1, tasks) == {}
     shutil.rmtree(project.run_folder(1) / "checkpoints")
     assert list(inspection.lost_tasks(project, 1, tasks)) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "lines", ["open('in.txt')", "map(str.strip, open('in.txt'))", "map(str, (c for c in 'h123'))"]
+)
+def test_a_retry_never_skips_the_lines_that_a_loop_had_read(project, lines):
+    (project.root / "in.txt").write_text("head\n1\n2\n3\n")
+    begin, work = f"lines = {lines}\nhead = next(lines)", "total = sum(map(int, lines))"
+    kernel = Run(project, outline(begin, a=work)).kernel()
+    assert kernel.attempt("a", ["next(lines); 1 / 0"])
+    assert kernel.do("a")["total"] == 6
+
+    kernel = Run(project, outline(a=begin, b=work), number=2).kernel()
+    kernel.do("a")
+    assert kernel.attempt("b", ["next(lines); 1 / 0"])
+    with pytest.raises(Stopped, match="used it up"):
+        kernel.do("b")
+
+
+def test_a_retry_takes_back_the_first_tables_of_duckdbs_default_connection(project):
+    fill = "duckdb.sql('create table if not exists r (x int); insert into r values (1)')"
+    work = f"import duckdb\n{fill}\nrows = duckdb.sql('from r').fetchall()"
+    kernel = Run(project, outline(a=work, b="duckdb.sql('drop table r')")).kernel()
+    assert kernel.attempt("a", [work, "1 / 0"])
+    assert kernel.do("a", "b")["rows"] == [(1,)]

@@ -21,6 +21,7 @@ class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
     registrations: list[str] = field(default_factory=list)  # Code that sets a library up.
     called: dict[int, Statement] = field(default_factory=dict)  # Functions that it can reach.
+    polars_seed: str = ""  # The call that seeds polars, if the task makes it itself.
     continues_figure: bool | None = None  # Whether its first call of pyplot needs the current one.
 
     @cached_property
@@ -46,6 +47,7 @@ class Flow:
         self._latent: defaultdict[str, list[Statement]] = defaultdict(list)
         self._aliases: defaultdict[str, set[str]] = defaultdict(set)
         self._changed_by_use: set[str] = set()
+        self._is_polars_seeded = False
         blocks = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
         self.effects = {task_id: Effects() for task_id in blocks}
         for task_id, cells in blocks.items():
@@ -65,6 +67,7 @@ class Flow:
         called = self._call_functions(statement)
         effects.called |= {id(each): each for each in called}
         self._follow_default_duckdb(statement, called)
+        self._follow_polars_seed(statement, called, effects)
         self._follow_handles(statement)
         self._follow_aliases(statement)
         self._use_process_state(now)
@@ -94,6 +97,22 @@ class Flow:
             now.reads.add(libraries.DUCKDB)
             if any(_STORES_IN_DUCKDB.search(each.text) for each in (statement, *called)):
                 now.mutates.add(libraries.DUCKDB)
+
+    def _follow_polars_seed(
+        self, statement: Statement, called: list[Statement], effects: Effects
+    ) -> None:
+        now, generator = statement.now, libraries.POLARS_RANDOM
+        if "polars.set_random_seed" in map(self._in_full, now.calls):
+            self._is_polars_seeded = True
+            now.binds.add(generator)
+            now.surely_binds.add(generator)
+            is_direct = isinstance(statement.node, ast.Expr) and not called
+            effects.polars_seed = statement.text if is_direct else ""
+        if not (self._is_polars_seeded and _is_run_at_once(statement)):
+            return
+        if any(libraries.may_draw_in_polars(each.text) for each in (statement, *called)):
+            now.reads |= {generator} - now.binds
+            now.mutates.add(generator)
 
     def _call_functions(self, statement: Statement) -> list[Statement]:
         """Any function that the statement can reach counts as called."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 PYTHON_RANDOM, NUMPY_RANDOM = "random numbers", "NumPy's random numbers"
 TORCH_RANDOM, FAKER_RANDOM = "PyTorch's random numbers", "Faker's random values"
 GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM, TORCH_RANDOM, FAKER_RANDOM})
+POLARS_RANDOM = "polars' random numbers"  # Unlike those, its state can't be read.
 SETTINGS = "process settings"
 FIGURES = "open figures of pyplot"
 DUCKDB = "DuckDB's default connection"
@@ -71,6 +72,11 @@ def generator_used_by(call: str) -> str | None:
         return FAKER_RANDOM
     shared = {"random": PYTHON_RANDOM, "numpy.random": NUMPY_RANDOM}.get(module)
     return None if function in _OWN_GENERATORS else shared
+
+
+def may_draw_in_polars(code: str) -> bool:
+    draws = re.search(r"(?<!random)(?<!rng)\.(sample|shuffle)\(", code)
+    return bool(draws) and not re.search(r"\b(seed|random_state)=", code)
 
 
 def sets_process(path: str, is_call: bool) -> bool:

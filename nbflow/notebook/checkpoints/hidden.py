@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from nbflow.notebook.analysis.libraries import DUCKDB, FIGURES, RESULTS
@@ -23,9 +24,8 @@ class Hidden:
     def as_variables(self) -> Iterator[None]:
         """Meanwhile they share with the variables, such as one that holds a figure."""
         found = {name: getattr(self._shell.displayhook, sign) for sign, name in RESULTS.items()}
-        if DUCKDB in self.wanted and (duckdb := sys.modules.get("duckdb")):
-            default = duckdb.default_connection
-            found[DUCKDB] = default() if callable(default) else default
+        if DUCKDB in self.wanted and "duckdb" in sys.modules:
+            found[DUCKDB] = default_duckdb()
         self._namespace.update({name: found[name] for name in self.wanted & found.keys()})
         # The current figure is the last. They outlive a cell under any backend but the inline one.
         if figures := tuple((number, each.canvas.figure) for number, each in _managers().items()):
@@ -50,6 +50,11 @@ class Hidden:
                 setattr(self._shell.displayhook, sign, result)
                 if sign not in own_names:
                     self._shell.push({sign: result}, interactive=False)
+
+
+def default_duckdb() -> Any:
+    default = import_module("duckdb").default_connection
+    return default() if callable(default) else default
 
 
 def _managers() -> Any:

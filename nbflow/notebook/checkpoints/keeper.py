@@ -24,6 +24,7 @@ from nbflow.notebook.checkpoints.records import Checkpoint, Stock
 from nbflow.notebook.checkpoints.shelf import LostCheckpoint, RunName, Shelf, title
 from nbflow.notebook.checkpoints.state import checkpoints_of, join, ran_above
 from nbflow.notebook.checkpoints.tracking import Tracker
+from nbflow.notebook.checkpoints.unsaveable.left_behind import LeftBehind
 from nbflow.notebook.checkpoints.unsaveable.live import Beginning, reads_earlier_rows
 from nbflow.notebook.checkpoints.workspace import Workspace
 from nbflow.store import values
@@ -71,6 +72,7 @@ class Keeper:
         self._workspace.hidden.wanted = reads.intersection(RESULTS.values())
         sizes = itertools.accumulate(map(len, self._cells.values()), initial=1)
         self._shell, self._first_count = shell, dict(zip(self._cells, sizes, strict=False))
+        self._left_behind = LeftBehind(shell, self._shelf, self._flow.effects, self._first_count)
         self._ran: dict[str, TaskState] = {}
         self._identities: dict[str, int] = {}
         self._beginnings: dict[str, Beginning] = {}  # Of tasks that may be tried again.
@@ -159,7 +161,7 @@ class Keeper:
             for generator in GENERATORS - self._flow.seeded - workspace.state.seeders.keys():
                 seeds.scramble(generator)  # Else two branches would draw the same numbers.
             workspace.note_settings()
-        if stopped := self._provide(task_id):
+        if stopped := self._provide(task_id) or self._left_behind.begin(task_id, above):
             return stopped
         seeds.watch()
         effects = self._flow.effects[task_id]

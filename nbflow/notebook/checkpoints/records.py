@@ -57,6 +57,7 @@ class Checkpoint(Record):
     follows: tuple[str, ...] = ()  # Tasks beside it that had run in its kernel.
     frame: str | None = None  # Where it failed.
     frame_locals: dict[str, Variable] = {}
+    kernel: str | None = None  # That ran it.
 
     @property
     def mutated(self) -> set[str]:

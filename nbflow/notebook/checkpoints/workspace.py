@@ -80,6 +80,7 @@ class Workspace:
                 (each.name, each.line) for each in magics if each.name in CONFIGURING_MAGICS
             ),
             registrations=tuple(effects.registrations),
+            kernel=self.tracker.kernel,
             frame=frame,
             frame_locals=stored,
         )

@@ -102,14 +102,29 @@ def progress(value: Any, depth: int = 3) -> Any:
     if not isinstance(value, Iterator) or leads_outside(value) or not depth:
         return None
     frame = value.gi_frame if isinstance(value, GeneratorType) else None
-    fields = getattr(value, "__dict__", {}).values()
-    inner = [
-        each
-        for each in (*fields, *gc.get_referents(value))
-        if type(each) in ATOMS or isinstance(each, Iterator)
-    ]
     places = frame and frame.f_lasti, operator.length_hint(value), getattr(value, "line_num", 0)
-    return places, [progress(each, depth - 1) for each in inner]
+    return places, [progress(each, depth - 1) for each in _parts(value)]
+
+
+def hides_progress(value: Any, depth: int = 3) -> bool:
+    """A pipe can't tell its place, nor can a text file that `next` or a loop has begun on."""
+    if isinstance(value, io.IOBase):
+        try:
+            if not value.writable():
+                value.tell()
+        except (ValueError, OSError) as error:
+            return isinstance(error, OSError)  # Else it is closed.
+        return False
+    if not isinstance(value, Iterator) or hasattr(value, "line_num") or not depth:
+        return False
+    return any(hides_progress(each, depth - 1) for each in _parts(value))
+
+
+def _parts(iterator: Any) -> list[Any]:
+    held = *getattr(iterator, "__dict__", {}).values(), *gc.get_referents(iterator)
+    if isinstance(iterator, map | zip):  # These keep their sources in a tuple.
+        held = tuple(source for each in held if type(each) is tuple for source in each)
+    return [each for each in held if type(each) in ATOMS or isinstance(each, Iterator)]
 
 
 def _is_stateless(value: Any) -> bool:

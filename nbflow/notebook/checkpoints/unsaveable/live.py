@@ -3,11 +3,14 @@
 import operator
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from nbflow.notebook.analysis.flow import Effects
+from nbflow.notebook.analysis.libraries import DUCKDB
 from nbflow.notebook.analysis.usage import ANYTHING
 from nbflow.notebook.checkpoints.graph import Pickled, Walk, unpickle
+from nbflow.notebook.checkpoints.hidden import default_duckdb
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.tracking import Tracker
 from nbflow.notebook.checkpoints.unsaveable import handles
@@ -28,15 +31,23 @@ class Beginning:
     def note(self, effects: Effects, will_retry: bool) -> None:
         values = self._tracker.unsaveable()
         uses_any = ANYTHING in effects.reads or not effects.reads.isdisjoint(values)
-        if not values or not (uses_any or will_retry):
+        if not (uses_any or will_retry):
             return
-        self._marks, walk = Marks(effects.code, will_retry), Walk(self._belongings)
+        self._marks = Marks(effects.code, will_retry)
+        if will_retry and DUCKDB in effects.mutates - values.keys():  # No task has stored in it.
+            with suppress(ImportError):
+                self._marks.add(DUCKDB, default_duckdb())
+        if not values:
+            return
+        walk = Walk(self._belongings)
         for name, value in values.items():
             binding = self._tracker.known[name].variable.binding
             found = walk.handles_in(value)
             for handle in found if uses_any else ():
                 self._marks.add(binding, handle)
-            if name in effects.reads and reads_earlier_rows(name, value, effects):
+            if name in effects.reads and (
+                reads_earlier_rows(name, value, effects) or any(map(handles.hides_progress, found))
+            ):
                 self._marks.give_up(binding)
             if any(each is value for each in found) or any(map(handles.is_output_file, found)):
                 continue
