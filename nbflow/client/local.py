@@ -59,6 +59,7 @@ class LocalRuns:
         self._refuse_unknown_pools(dag.spec)
         for warning in dag.spec.warnings:
             self._watcher.warning(warning)
+        self._warn_of_shared_id(dag.spec)
         owner = self._own(loaded)
         with editing(self._database, signals.RUNS, signals.DAGS, create=True) as look:
             run = starting.manual(look, dag, conf, dated, run_id, owner, altered)
@@ -82,6 +83,7 @@ class LocalRuns:
 
     def backfill(self, loaded: LoadedFile, dag: PinnedDag, backfill: Backfill) -> list[RunView]:
         self._refuse_unknown_pools(backfill.alterations.applied_to(dag).spec)
+        self._warn_of_shared_id(dag.spec)
         owner = self._own(loaded)
         with editing(self._database, signals.RUNS, signals.DAGS, create=True) as look:
             dags.register(look.db, dag, utcnow())
@@ -103,6 +105,17 @@ class LocalRuns:
                 problem = NotFound.among("pool", task.pool, known, remedy)
                 where = f"Cell {task.cells[0] + 1}" if task.cells else f"Task {task.task_id}"
                 raise InputError(f"{spec.source_file}: {where}: {problem}")
+
+    def _warn_of_shared_id(self, spec: DagSpec) -> None:
+        if not self._database.exists():
+            return
+        with self._database.read() as db:
+            holder = dags.get(db, spec.dag_id)
+        if holder and holder.in_folder and holder.outline.source_file != spec.source_file:
+            self._watcher.warning(
+                f"{holder.outline.source_file} has the id {spec.dag_id!r} too, so this joins its "
+                f"runs. To keep them apart, give {spec.source_file} another id or name."
+            )
 
     def _drive(self, first: RunRecord | None) -> None:
         """Until this process owns no run. One interrupt cancels them; a second waits no longer."""

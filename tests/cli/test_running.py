@@ -220,3 +220,11 @@ def test_a_terminal_gets_live_progress_and_a_pipe_plain_lines(project):
                 shown += part
     os.close(ours)
     assert b"\x1b[" in shown and b"Ctrl-C cancels" in shown and b"etl succeeded" in shown
+
+
+def test_a_run_says_that_it_joins_the_history_of_another_file_with_its_id(cli):
+    write_notebook(Path("dags/n.ipynb"), "x = 1")
+    write_notebook(Path("drafts/n.ipynb"), "x = 2")
+    cli("dags", "list")
+    assert "dags/n.ipynb has the id 'n' too" in "".join(cli("run", "drafts/n.ipynb"))
+    assert "has the id" not in "".join(cli("run", "dags/n.ipynb"))
