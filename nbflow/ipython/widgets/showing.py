@@ -16,7 +16,7 @@ from nbflow.client import Client
 from nbflow.client.graphs import graph_of
 from nbflow.client.views import RunResult, RunView
 from nbflow.ipython.widgets import stills
-from nbflow.model.errors import NbflowError, NotFound
+from nbflow.model.errors import NbflowError
 from nbflow.model.spec import DagSpec
 from nbflow.server.site import Site
 from nbflow.system.exits import OWNER_VARIABLE
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from nbflow.ipython.widgets.live import LiveView
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-VIEWS = ("graph", "grid", "logs", "xcom", "status")
 
 Bundle = dict[str, Any]
 
@@ -105,8 +104,6 @@ class _Progress:
 def _view_bundle(
     client: Client, view: str, dag_id: str | None, run_id: str | None, task_id: str | None
 ) -> Bundle:
-    if view not in VIEWS:
-        raise NotFound.among("view", view, VIEWS, f"There are: {', '.join(VIEWS)}.")
     if view == "status" or dag_id is None:
         shown = client.dags.run_lately(stills.MOST_ROWS)
         still = stills.of_status(client.scheduler.status(), shown, len(client.dags.ids()))
