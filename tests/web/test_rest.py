@@ -8,6 +8,8 @@ import requests
 from airflow_client import client as airflow
 from airflow_client.client import apis, models
 
+from nbflow.server import rest
+from nbflow.server.rest.routing import Form
 from tests.support.servers import wait_for
 
 
@@ -131,12 +133,52 @@ def test_marking_reaches_relatives_and_other_runs_only_when_asked(web):
     assert (states("2019"), states("2020")) == (["success"] * 2, ["failed"] * 2)
     tried = web.api("GET", "/dags/orders/dagRuns/2019/taskInstances/load/tries/1")
     assert tried.json()["state"] == "success"
+    tries = web.api("GET", "/dags/orders/dagRuns/2019/taskInstances/load/tries?offset=1").json()
+    assert tries == {"task_instances": [], "total_entries": 1}
 
 
 @pytest.mark.parametrize(("pattern", "found"), [("O%RS", 1), ("r_e", 1), ("~", 1), ("*", 0)])
 def test_a_dag_id_pattern_is_read_as_in_sql(web, pattern, found):
     query = {"dag_id_pattern": pattern, "order_by": "id"}
     assert web.api("GET", "/dags", params=query).json()["total_entries"] == found
+
+
+RUNS = "/dags/orders/dagRuns"
+REFUSED = {
+    "notes": ("POST", RUNS, {"note": "By hand"}),
+    "data interval": ("POST", RUNS, {"data_interval_start": "2024-01-01T00:00:00Z"}),
+    "updated_at_gte": ("GET", f"{RUNS}?updated_at_gte=2024-01-01", None),
+    "duration_gte": ("GET", f"{RUNS}/~/taskInstances?duration_gte=1", None),
+    "queue": ("POST", "/dags/~/dagRuns/~/taskInstances/list", {"queue": ["gpu"]}),
+    "only_failed": ("POST", f"{RUNS}/any/clear", {"dry_run": False, "only_failed": True}),
+    "dry_run": ("DELETE", f"{RUNS}/any?dry_run=true", None),
+    "date": ("POST", "/dags/orders/clearTaskInstances", {"start_date": ""}),
+}
+
+
+@pytest.mark.parametrize("named", REFUSED)
+def test_what_is_not_honoured_is_refused_by_name(web, named):
+    method, path, body = REFUSED[named]
+    answer = web.api(method, path, json=body)
+    assert answer.status_code == 400
+    assert named in answer.json()["detail"]
+
+
+def test_no_query_or_body_passes_over_an_unknown_field():
+    shapes = {each.hints.get(part, Form) for each in rest.ROUTES for part in ("query", "body")}
+    assert [shape for shape in shapes if not issubclass(shape, Form)] == []
+
+
+def test_an_empty_run_id_clears_nothing(web):
+    answer = web.api("POST", "/dags/orders/clearTaskInstances", json={"dag_run_id": ""})
+    assert answer.status_code == 404
+
+
+def test_airflows_masks_and_orders_are_taken(session):
+    dags = apis.DAGApi(session)
+    assert dags.patch_dag("orders", models.DAG(is_paused=True), update_mask=["is_paused"]).is_paused
+    backwards = dags.get_tasks("orders", order_by="-task_id").tasks
+    assert [task.task_id for task in backwards] == ["load", "extract"]
 
 
 # DELETE comes last, as it takes away what the other routes are tried on.

@@ -10,12 +10,12 @@ from nbflow.model.errors import Conflict, InputError
 from nbflow.model.masking import MASK
 from nbflow.model.records import ConnectionRecord
 from nbflow.server.access import Role
-from nbflow.server.rest.routing import Index, Page, named, route
+from nbflow.server.rest.routing import Form, Index, Page, named, route
 
 Optional = str | UnsetType | None
 
 
-class Mask(Struct):
+class Mask(Form):
     update_mask: list[str] = []
 
     def changes(self, body: Struct) -> dict[str, Any]:
@@ -25,7 +25,7 @@ class Mask(Struct):
         return {name: value for name, value in given.items() if name in (self.update_mask or given)}
 
 
-class Variable(Struct):
+class Variable(Form):
     key: str
     value: str | UnsetType = UNSET
     description: Optional = UNSET
@@ -36,7 +36,7 @@ class VariableCollection(Struct):
     total_entries: int
 
 
-class Connection(Struct):
+class Connection(Form):
     connection_id: str | UnsetType = UNSET
     conn_type: str | UnsetType = UNSET
     description: Optional = UNSET
@@ -53,7 +53,7 @@ class ConnectionCollection(Struct):
     total_entries: int
 
 
-class PoolChange(Struct):
+class PoolChange(Form):
     name: str | UnsetType = UNSET
     slots: Index | UnsetType = UNSET
     description: Optional = UNSET

@@ -13,7 +13,7 @@ from nbflow.model.errors import InputError
 from nbflow.model.records import UNMAPPED
 from nbflow.server.access import Role
 from nbflow.server.rest.moments import Moment, read
-from nbflow.server.rest.routing import Index, route
+from nbflow.server.rest.routing import Form, Index, route
 from nbflow.server.rest.runs import RUN, DagRun, date_of, get_run
 from nbflow.server.rest.tasks import TASK
 
@@ -29,11 +29,11 @@ class TaskReferenceCollection(Struct):
     task_instances: list[TaskReference]
 
 
-class ClearRun(Struct):
+class ClearRun(Form):
     dry_run: bool = True
 
 
-class Reach(Struct, forbid_unknown_fields=True, kw_only=True):
+class Reach(Form, kw_only=True):
     dry_run: bool = True
     include_upstream: bool = False
     include_downstream: bool = False
@@ -61,7 +61,7 @@ class MarkTasks(Reach):
     execution_date: Moment = None
 
 
-class MarkTask(Struct):
+class MarkTask(Form):
     new_state: Literal["success", "failed"]
     dry_run: bool = True
 
@@ -84,7 +84,7 @@ def clear_task_instances(client: Client, dag_id: str, body: ClearTasks) -> TaskR
     client.dags.get(dag_id, upcoming=0)
     if body.dag_run_id and (body.start_date or body.end_date):
         raise InputError("Give dag_run_id, or start_date and end_date, but not both.")
-    if body.dag_run_id:
+    if body.dag_run_id is not None:  # An empty id must not stand for every run.
         runs = _around(client, dag_id, body.dag_run_id, body)
     else:
         runs = _between(client, dag_id, read(body.start_date), read(body.end_date), body)

@@ -1,7 +1,7 @@
 """DAGs, their tasks and their sources."""
 
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -13,7 +13,7 @@ from nbflow.model.schedule import Cron, Every, RunDates
 from nbflow.model.spec import DagSpec, TaskSpec
 from nbflow.server.access import Role
 from nbflow.server.rest.moments import Moment, shown
-from nbflow.server.rest.routing import EVERY, Count, Page, Text, named, route
+from nbflow.server.rest.routing import EVERY, Count, Form, Page, Text, named, route
 
 
 class Dag(Struct):
@@ -58,11 +58,19 @@ class DagQuery(Page):
     only_active: bool = True
     paused: bool | None = None
     dag_id_pattern: str = ""
-    update_mask: list[str] = []
+    update_mask: list[Literal["is_paused"]] = []
 
 
-class DagChange(Struct):
+class DagMask(Form):
+    update_mask: list[Literal["is_paused"]] = []
+
+
+class DagChange(Form):
     is_paused: bool
+
+
+class TaskOrder(Form):
+    order_by: Literal["task_id", "-task_id"] = "task_id"
 
 
 class Task(Struct):
@@ -119,7 +127,7 @@ def pause_or_unpause_dags(client: Client, query: DagQuery, body: DagChange) -> D
     if not query.dag_id_pattern:
         raise InputError(f"Give a dag_id_pattern; {EVERY} is every DAG.")
     found = list_dags(client, query)
-    changed = [pause_or_unpause(client, dag.dag_id, body) for dag in found.dags]
+    changed = [pause_or_unpause(client, dag.dag_id, DagMask(), body) for dag in found.dags]
     return DagCollection(changed, found.total_entries)
 
 
@@ -130,7 +138,7 @@ def get_dag(client: Client, dag_id: str) -> Dag:
 
 
 @route("PATCH", "/dags/{dag_id}", Role.USER)
-def pause_or_unpause(client: Client, dag_id: str, body: DagChange) -> Dag:
+def pause_or_unpause(client: Client, dag_id: str, query: DagMask, body: DagChange) -> Dag:
     (client.dags.pause if body.is_paused else client.dags.unpause)(dag_id)
     return get_dag(client, dag_id)
 
@@ -160,18 +168,19 @@ def get_dag_details(client: Client, dag_id: str) -> DagDetail:
 
 
 @route("GET", "/dags/{dag_id}/tasks", Role.VIEWER)
-def list_tasks(client: Client, dag_id: str) -> TaskCollection:
+def list_tasks(client: Client, dag_id: str, query: TaskOrder) -> TaskCollection:
     spec = client.dags.get(dag_id, upcoming=0).spec
     below: dict[str, list[str]] = {task.task_id: [] for task in spec.tasks}
     for upstream, downstream in spec.edges():
         below[upstream].append(downstream)
-    tasks = sorted(spec.tasks, key=lambda task: task.task_id)
+    tasks = sorted(spec.tasks, key=lambda task: task.task_id, reverse=query.order_by[0] == "-")
     return TaskCollection([_task(task, below[task.task_id]) for task in tasks], len(tasks))
 
 
 @route("GET", "/dags/{dag_id}/tasks/{task_id}", Role.VIEWER)
 def get_task(client: Client, dag_id: str, task_id: str) -> Task:
-    return named("task", task_id, {task.task_id: task for task in list_tasks(client, dag_id).tasks})
+    tasks = list_tasks(client, dag_id, TaskOrder()).tasks
+    return named("task", task_id, {task.task_id: task for task in tasks})
 
 
 @route("GET", "/dagSources/{file_token}", Role.VIEWER)

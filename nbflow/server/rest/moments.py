@@ -18,7 +18,7 @@ def seconds_between(start: datetime | None, end: datetime | None) -> float | Non
 
 
 def read(text: Moment) -> datetime | None:
-    return parse_moment(text) if text else None
+    return None if text is None else parse_moment(text)
 
 
 def bounds(query: object, **columns: str) -> dict[str, Bounds]:

@@ -53,7 +53,11 @@ class Request:
     wants_json: bool = True
 
 
-class Page(Struct, kw_only=True, forbid_unknown_fields=True):
+class Form(Struct, forbid_unknown_fields=True):
+    """A query or a body. What it doesn't name is refused, since ignoring it would mislead."""
+
+
+class Page(Form, kw_only=True):
     limit: Count = LARGEST_PAGE
     offset: Count = 0
     order_by: str = ""
@@ -112,12 +116,15 @@ class Route:
                 name: msgspec.convert(text, self.hints[name], strict=False)
                 for name, text in request.path.items()
             }
+            query = _query(request.query, self.hints.get("query", Form))
             if "query" in self.hints:
-                given["query"] = _query(request.query, self.hints["query"])
+                given["query"] = query
             if "body" in self.hints:
                 given["body"] = msgspec.json.decode(request.body or b"{}", type=self.hints["body"])
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise InputError(f"The request is wrong: {error}.") from None
+            raise InputError(
+                f"The request is wrong: {error}. {PREFIX}/openapi.json lists what nbflow takes."
+            ) from None
         if "wants_json" in self.hints:
             given["wants_json"] = request.wants_json
         return self.function(client, **given)

@@ -11,7 +11,7 @@ from nbflow.model.errors import InputError
 from nbflow.model.states import RunState, RunType
 from nbflow.server.access import Role
 from nbflow.server.rest.moments import Moment, bounds, read, shown
-from nbflow.server.rest.routing import EVERY, LARGEST_PAGE, Count, Page, route
+from nbflow.server.rest.routing import EVERY, Count, Form, Page, route
 
 RUN = "/dags/{dag_id}/dagRuns/{dag_run_id}"
 _ORDERS = {
@@ -64,12 +64,12 @@ class DatedPage(Page):
 class BatchPage(DatedPage):
     """Paged in a request's body, where Airflow has other names for it."""
 
-    page_limit: Count = LARGEST_PAGE
+    page_limit: Count = 0
     page_offset: Count = 0
     dag_ids: list[str] = []
 
     def __post_init__(self) -> None:
-        self.limit, self.offset = self.page_limit, self.page_offset
+        self.limit, self.offset = self.page_limit or self.limit, self.page_offset or self.offset
 
 
 class RunQuery(DatedPage):
@@ -80,15 +80,18 @@ class RunBatch(BatchPage):
     states: list[RunState] = []
 
 
-class NewRun(Struct, forbid_unknown_fields=True):
+class NewRun(Form):
     dag_run_id: str | None = None
     logical_date: Moment = None
     execution_date: Moment = None
     conf: dict[str, Any] | None = None
-    note: str | None = None  # Accepted, as it changes nothing about a run, but not kept.
+    # Taken only when empty, as some clients send every field.
+    note: str | None = None
+    data_interval_start: Moment = None
+    data_interval_end: Moment = None
 
 
-class RunChange(Struct):
+class RunChange(Form):
     state: Literal["success", "failed", "queued"]
 
 
@@ -104,6 +107,10 @@ def list_runs_of_several_dags(client: Client, body: RunBatch) -> DagRunCollectio
 
 @route("POST", "/dags/{dag_id}/dagRuns", Role.USER)
 def trigger_run(client: Client, dag_id: str, body: NewRun) -> DagRun:
+    if body.note:
+        raise InputError("nbflow keeps no notes. Leave `note` out, or put its text in `conf`.")
+    if body.data_interval_start or body.data_interval_end:
+        raise InputError("A run's data interval follows from its date. Give just logical_date.")
     dates = {read(text) for text in (body.logical_date, body.execution_date) if text}
     if len(dates) > 1:
         raise InputError("logical_date and execution_date differ. Give just one.")

@@ -14,7 +14,7 @@ from nbflow.model.spec import TaskSpec
 from nbflow.model.states import TaskState
 from nbflow.server.access import Role
 from nbflow.server.rest.moments import Moment, seconds_between, shown
-from nbflow.server.rest.routing import EVERY, Count, Index, Page, Text, named, route
+from nbflow.server.rest.routing import EVERY, Count, Form, Index, Page, Text, named, route
 from nbflow.server.rest.runs import RUN, BatchPage, DatedPage, date_of, known_dag
 
 TASK = RUN + "/taskInstances/{task_id}"
@@ -72,7 +72,7 @@ class TaskBatch(BatchPage):
     pool: list[str] = []
 
 
-class LogQuery(Struct):
+class LogQuery(Form):
     map_index: Index = UNMAPPED
     full_content: bool = False  # A reply holds as much either way.
     token: Count = 0
@@ -106,7 +106,7 @@ class XComsQuery(Page):
     xcom_key: str | None = None
 
 
-class XComQuery(Struct):
+class XComQuery(Form):
     map_index: Index = UNMAPPED
     deserialize: bool = False  # No server unpickles; such a value comes as its preview.
     stringify: bool = True
@@ -153,12 +153,15 @@ def get_task_instance(
 @route("GET", TASK + "/tries", Role.VIEWER)
 @route("GET", TASK + "/{map_index}/tries", Role.VIEWER)
 def list_tries(
-    client: Client, dag_id: str, dag_run_id: str, task_id: str, map_index: Index = UNMAPPED
+    client: Client,
+    dag_id: str,
+    dag_run_id: str,
+    task_id: str,
+    query: Page,
+    map_index: Index = UNMAPPED,
 ) -> TaskInstanceCollection:
-    run = client.runs.find(dag_id, dag_run_id)
-    found = client.tasks.attempts(dag_id, dag_run_id, task_id, map_index)
-    spec = _spec(client, run, task_id)
-    return TaskInstanceCollection([_instance(run, task, spec) for task in found], len(found))
+    tries = _tries(client, dag_id, dag_run_id, task_id, map_index)
+    return TaskInstanceCollection(query.of(tries, "try_number", "start_date"), len(tries))
 
 
 @route("GET", TASK + "/tries/{task_try_number}", Role.VIEWER)
@@ -171,7 +174,7 @@ def get_try(
     task_try_number: Count,
     map_index: Index = UNMAPPED,
 ) -> TaskInstance:
-    tries = list_tries(client, dag_id, dag_run_id, task_id, map_index).task_instances
+    tries = _tries(client, dag_id, dag_run_id, task_id, map_index)
     return named("try", str(task_try_number), {str(each.try_number): each for each in tries})
 
 
@@ -212,6 +215,15 @@ def get_xcom(
     if not found:
         raise NotFound(f"There is no XCom {xcom_key!r}.")
     return XCom(*_about(run, found[0]), str(found[0].value) if query.stringify else found[0].value)
+
+
+def _tries(
+    client: Client, dag_id: str, run_id: str, task_id: str, map_index: int
+) -> list[TaskInstance]:
+    run = client.runs.find(dag_id, run_id)
+    found = client.tasks.attempts(dag_id, run_id, task_id, map_index)
+    spec = _spec(client, run, task_id)
+    return [_instance(run, task, spec) for task in found]
 
 
 def _about(run: RunView, xcom: XComView) -> tuple[str, str, str, int, str, str]:
