@@ -126,7 +126,7 @@ def call(site: Site, role: Role, name: str, body: bytes) -> bytes:
         # The client's name for its first parameter often covers more than a view may pass.
         first = [given.pop(key) for key in operation.arguments.split()[:1]]
         result = attrgetter(name)(site.client)(*first, **given)
-    if operation.starts_work and not given.get("preview"):
+    if operation.starts_work and site.drives_runs and not given.get("preview"):
         site.client.scheduler.drive_queued()
     return msgspec.json.encode(result, enc_hook=str)
 

@@ -14,8 +14,9 @@ from nbflow.system.project import Project
 class Site:
     """`folders` are those, besides the project's, in which a caller may name a notebook."""
 
-    def __init__(self, project: Project, *folders: Path) -> None:
+    def __init__(self, project: Project, *folders: Path, drives_runs: bool = True) -> None:
         self.project = project
+        self.drives_runs = drives_runs  # Whether a run goes ahead here while no scheduler runs.
         self.changes = ChangeFeed(lambda: self.client)
         self._folders = [folder.resolve() for folder in (project.root, *folders)]
         self._lock = threading.Lock()

@@ -1,10 +1,16 @@
 import re
 import subprocess
 
+import psutil
+import pytest
 import requests
 
 from nbflow.client import Client
+from nbflow.model.errors import InputError
+from nbflow.server.web.app import Address, serve
 from tests.support.commands import COMMAND
+from tests.support.notebooks import write_notebook
+from tests.web.conftest import Web
 
 
 def test_a_database_outage_is_a_503_that_names_no_address_and_passes(
@@ -30,3 +36,27 @@ def test_a_database_outage_is_a_503_that_names_no_address_and_passes(
     assert (api.status_code, page.status_code) == (503, 503)
     assert str(postgres_server.port) not in api.text + page.text
     assert health["metadatabase"] == {"status": "unhealthy"}
+
+
+def test_while_no_scheduler_runs_the_web_server_starts_no_task(project):
+    write_notebook(project.dags / "a.ipynb", "1")
+    command = [*COMMAND, "webserver", "-p", "0"]
+    with Client(project) as client:
+        client.dags.discover("a")
+        client.users.create("analyst", "User", "password")
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                url = re.search(r"http\S+", server.stdout.readline())[0]
+                session, _ = Web(url, "", client, {}).log_in("analyst", "password")
+                headers = {"X-XSRFToken": session.cookies["_xsrf"]}
+                run = session.post(f"{url}api/runs.trigger", json={"dag_id": "a"}, headers=headers)
+                started = psutil.Process(server.pid).children()
+            finally:
+                server.terminate()
+    assert "The scheduler is not running" in run.json()["reason"]
+    assert started == []
+
+
+def test_a_key_without_a_certificate_is_refused(project):
+    with pytest.raises(InputError, match="--ssl-cert"):
+        serve(project, Address("127.0.0.1", 0, key="key.pem"), pytest.fail)

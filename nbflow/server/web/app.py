@@ -63,7 +63,9 @@ def application(site: Site) -> Application:
 
 def serve(project: Project, address: Address, ready: Callable[[str], None]) -> None:
     """Calls `ready` with its URL, and returns on SIGINT or SIGTERM."""
-    site = Site(project)
+    if address.key and not address.certificate:
+        raise InputError("--ssl-key alone would serve plain HTTP. Give --ssl-cert too.")
+    site = Site(project, drives_runs=False)  # This machine may lack all that tasks need.
     site.client.migrate()
     try:
         context = None
