@@ -79,9 +79,8 @@ class Users:
 
     def set_password(self, username: str, password: str) -> None:
         """Also ends the user's logins."""
-        self._change(username, users.update().values(password_hash=_hashed(password)))
-        with self._database.write() as db:
-            db.execute(tokens.delete().filter_by(username=username, is_login=True))
+        change = users.update().values(password_hash=_hashed(password))
+        self._change(username, change, tokens.delete().filter_by(is_login=True))
 
     def delete(self, username: str) -> None:
         self._change(username, users.delete())
@@ -158,10 +157,11 @@ class Users:
         with self._database.read() as db:
             return records(shape, db.execute(select))
 
-    def _change(self, username: str, statement: sa.Update | sa.Delete) -> None:
+    def _change(self, username: str, *statements: sa.Update | sa.Delete) -> None:
         with self._database.write() as db:
             _require(db, username)
-            db.execute(statement.filter_by(username=username))
+            for statement in statements:
+                db.execute(statement.filter_by(username=username))
 
 
 def _require(db: sa.Connection, username: str) -> None:

@@ -22,7 +22,8 @@ def lock_out_other_writers(connection: sa.Connection) -> None:
     else:
         # A writer that is frozen while it holds the lock must not hold up the others for long.
         connection.exec_driver_sql(
-            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
+            "BEGIN ISOLATION LEVEL READ COMMITTED; "  # Else it might read from before its wait.
+            "SET LOCAL idle_in_transaction_session_timeout = '4s'; "
             f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
         )
 

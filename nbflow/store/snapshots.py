@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from nbflow.model.base import utcnow
 from nbflow.model.errors import StoreError
-from nbflow.store import tables
+from nbflow.store import dialects, tables
 from nbflow.system.project import Project
 
 _BATCH = 2_000
@@ -45,6 +45,7 @@ def write(source: sa.Connection, path: Path) -> None:
 
 def replace_all(source: sa.Connection, target: sa.Connection, highest_run: int) -> dict[str, int]:
     """Both must have the current format. Returns the number of rows in each table."""
+    dialects.allow_pauses(target)  # A batch of large rows takes long to read.
     for table in reversed(tables.metadata.sorted_tables):
         target.execute(table.delete())
     kept = [table for table in tables.metadata.sorted_tables if table not in _OF_LIVE_PROCESSES]

@@ -87,6 +87,18 @@ def test_a_revoked_token_and_a_deleted_user_lose_access(web):
     ) == (401, 401)
 
 
+def test_a_new_password_ends_only_that_users_logins(project):
+    users = Site(project).client.users
+    for name in ("analyst", "other"):
+        users.create(name, "User", "old")
+    logins = [users.create_token(name, is_login=True) for name in ("analyst", "other")]
+    token = users.create_token("analyst")
+    users.set_password("analyst", "new")
+    assert [bool(users.by_token(each, is_login=True)) for each in logins] == [False, True]
+    assert users.by_token(token)
+    assert users.by_password("analyst", "new")
+
+
 def test_guessing_is_throttled_for_a_minute(project):
     now, site = [0], Site(project)
     site.client.users.create("analyst", "User", "right")
