@@ -12,7 +12,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends graphviz tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 50000 nbflow \
-    && install -d -o nbflow -g nbflow /project /project/dags
+    && install -d -o nbflow -g nbflow /project /project/dags /project/output
 COPY --from=build /opt/nbflow /opt/nbflow
 ENV PATH=/opt/nbflow/bin:$PATH NBFLOW_HOME=/project
 USER 50000

@@ -18,6 +18,8 @@ x-nbflow: &nbflow
     NBFLOW_FERNET_KEY: ${FERNET_KEY:?Set it in .env}
   volumes:
     - ./dags:/project/dags:ro
+    - ./notebooks:/project/notebooks:ro
+    - output:/project/output # The example DAGs pass files through it.
   restart: unless-stopped
   depends_on:
     prepare: { condition: service_completed_successfully }
@@ -47,7 +49,7 @@ services:
     restart: unless-stopped
 
   storage:
-    image: chrislusf/seaweedfs:4.00
+    image: chrislusf/seaweedfs:4.18
     command: [server, -dir=/data, -s3, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3.ip.bind=0.0.0.0]
     environment: *storage-keys
     volumes:
@@ -89,5 +91,6 @@ services:
       replicas: 2
 
 volumes:
+  output:
   postgres:
   storage:
