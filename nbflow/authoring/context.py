@@ -165,9 +165,11 @@ def _neighbour(context: Context, following: bool) -> Any:
     run: DagRun = context["dag_run"]
     if run.external_trigger:
         return run.logical_date
-    if following:
+    if not following:
+        return context["dag"].previous_schedule(run.logical_date)
+    if run.data_interval_end != run.logical_date:
         return run.data_interval_end
-    return context["dag"].previous_schedule(run.logical_date)
+    return context["dag"].following_schedule(run.logical_date)  # It is dated at its own tick.
 
 
 def _key_text(context: Context) -> str:
