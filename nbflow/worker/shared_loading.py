@@ -20,7 +20,10 @@ _INERT_PACKAGES = {"airflow", "nbflow", "pendulum", "pytz", "dateutil"} | {
     *("__future__", "datetime", "functools", "itertools", "json", "logging", "math", "os"),
     *("pathlib", "re", "string", "textwrap", "time", "typing"),
 }
-_MAY_PATCH = re.compile(r"(\.(?!doc)\w+|\])\s*[-+|]?=(?!=)|attr\(|__import__|\b(exec|eval|del)\b")
+_MAY_PATCH = re.compile(
+    r"(\.(?!doc)\w+|\])\s*[-+|]?=(?!=)|attr\(|__import__|\b(exec|eval|del|travel\w*)\b"
+    r"|\bset_(?!upstream|downstream)"
+)
 
 
 def load(path: str) -> tuple[LoadedFile, bool]:
