@@ -124,6 +124,8 @@ class Chaos:
         self.keep_two_schedulers()
         self.set_paused(True)
         self.wait(lambda: not self.unfinished_runs(), 120, pause=0.3)
+        # One that is still importing can't be found by `stop`.
+        self.wait(self.both_have_started, 60, pause=0.3)
         daemon.stop(self.database.project)
         self.wait(lambda: not self.processes(), 30, pause=0.3)
 
@@ -147,6 +149,10 @@ class Chaos:
             command = launching.module_command("nbflow.scheduler.service")
             for _ in range(2 - len(self.schedulers)):
                 self.schedulers.append(subprocess.Popen(command, stdout=log, stderr=log))
+
+    def both_have_started(self):
+        self.keep_two_schedulers()
+        return len(daemon.status(self.database).schedulers) == 2
 
     def processes(self):
         found = []
