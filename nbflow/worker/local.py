@@ -120,7 +120,7 @@ class _RunProcesses:
 
     def finished(self, job: Job) -> None:
         self.jobs -= 1
-        self._fork_ahead()  # The cores are idle while the driver commits.
+        self._fork_ahead()  # So that the fork overlaps the driver's commit.
         if host := self._closing.pop(job.id, None):
             host.close()
         if self._server and not self.jobs and not self._linger:
