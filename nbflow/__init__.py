@@ -19,6 +19,7 @@ _NAMES = {
     "authoring.templates": "literal",
     "authoring.timetables": "AssetOrTimeSchedule CronDataIntervalTimetable CronTriggerTimetable"
     " DeltaDataIntervalTimetable DeltaTriggerTimetable EventsTimetable Timetable",
+    "authoring.trigger_values": "trusted",
     "authoring.triggers": "BaseTrigger DateTimeTrigger TimeDeltaTrigger TriggerEvent",
     "authoring.variable": "Variable",
     "authoring.xcom_arg": "XComArg",

@@ -13,7 +13,7 @@ from jinja2.runtime import Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from nbflow.authoring import bridge, macros
-from nbflow.authoring.trigger_values import TriggerValues, Trusted
+from nbflow.authoring.trigger_values import TriggerValues, Trusted, trusted
 
 if TYPE_CHECKING:
     from nbflow.authoring.dag import DAG
@@ -93,7 +93,7 @@ def _trusting_choices(node: nodes.Expr) -> nodes.Expr:
     """A value that only picks among the author's texts, as in `{{ ',' if more }}`, adds nothing."""
     if not _is_written_out(node):
         return node
-    return nodes.Filter(node, "trusted", [], [], None, None, lineno=node.lineno)
+    return nodes.Filter(node, "written_out", [], [], None, None, lineno=node.lineno)
 
 
 def _is_written_out(node: nodes.Node | None) -> bool:
@@ -141,7 +141,7 @@ def make_environment(dag: DAG | None, native: bool, watched: bool) -> Environmen
         environment: Environment = _Watched(**options | {"finalize": _mark})
     else:
         environment = (_Native if native else _Text)(**options)
-    environment.filters.update(macros.FILTERS, trusted=Trusted, quote=_quote)
+    environment.filters.update(macros.FILTERS, trusted=trusted, written_out=Trusted, quote=_quote)
     if dag:
         environment.globals.update(dag.user_defined_macros)
         environment.filters.update(dag.user_defined_filters)

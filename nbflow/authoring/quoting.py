@@ -39,6 +39,7 @@ _SHELL_NAME = re.compile(r"\b(ba|z|da|k|s)?sh\b")
 _CODE_FLAG = re.compile(r"-[a-z]?[ce]|--(command|eval|execute|query|sql)")
 _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|Rscript)")
 _SQL_CLIENT = re.compile(r"(\S*/)?(psql|mysql|mariadb|sqlite3|duckdb|bq|hive|beeline|spark-sql)")
+_TEXT_EDITOR = re.compile(r"(\S*/)?(sed|[gm]?awk)")  # Their scripts can start commands.
 _COMMAND_START = re.compile(r"""(^['"]|[;&|(\n])\s*$""")
 
 _SQL_OTHER = r"`[^`]*`|--.*|(?<!\S)#\s.*|/\*[\s\S]*?\*/|\0"
@@ -51,20 +52,22 @@ _SQL_SUFFIX = r"asc|desc|(?:second|minute|hour|day|week|month|year)s?"
 _SQL_TERM = rf"(?:-?\w+(?:[.:+-]\w+)*(?: (?:{_SQL_SUFFIX}))?|'(?:[^'\\]|'')*')"
 _SQL_LIST = rf"(?:{_SQL_TERM}(?: *,[ \n]*{_SQL_TERM})*,?)?"
 _SQL_TERMS = re.compile(rf"{_SQL_LIST}|\({_SQL_LIST}\)|\[{_SQL_LIST}\]", re.IGNORECASE)
+_TWO_HOLES = re.compile(r"\0\s*\0")
+_SQL_JOINER = re.compile(r"x?or|and|union|except|intersect|select|from|join|where|set|into", re.I)
 _SQL_WORDS = re.compile(r"(?:[\w @%+=:,.]|-(?!-)|/(?!\*))*")
 
-_REMEDIES = {
-    "a shell command": 'Pass it with env={"NAME": "{{ ... }}"}, and write "$NAME" in the command',
-    "SQL": "Pass it with parameters=, and write a placeholder in the statement",
-}
+_SHELL_REMEDY = (
+    'a shell command. Pass it with env={"NAME": "{{ ... }}"}, and write "$NAME" in the command'
+)
+_SQL_REMEDY = "SQL. Pass it with parameters=, and write a placeholder in the statement"
 
 
-def refuse(value: str, place: str) -> NoReturn:
+def refuse(language: str) -> NoReturn:
     # The value itself isn't shown: cut short or escaped, a secret would get past the masking.
     raise UnsafeValue(
-        f"A value given when the run was triggered ({len(value)} characters) could run as code "
-        f"where it is written into {place}. {_REMEDIES[place]}. If it is meant to be code, "
-        "write {{ ... | trusted }}."
+        "A value given when the run was triggered could run as code where it is written into "
+        f"{_SHELL_REMEDY if language == 'shell' else _SQL_REMEDY}. If it is meant to be code, "
+        "write {{ ... | trusted }}, or nbflow.trusted(...) in Python."
     )
 
 
@@ -116,7 +119,7 @@ def _check_command_name(value: str, word: str) -> None:
     """A value may pick a folder or a script within the author's path, but not the program."""
     within_path = "/" in word and _SHELL_WORD.fullmatch(value) and ".." not in value
     if value and not within_path:
-        refuse(value, "a shell command")
+        refuse("shell")
 
 
 def _check_inner_code(value: str, part: str, holes_before: int, command: list[str]) -> None:
@@ -133,7 +136,7 @@ def _check_inner_code(value: str, part: str, holes_before: int, command: list[st
     else:
         is_text = True
     if not is_text:
-        refuse(value, "a shell command")
+        refuse("shell")
 
 
 def _in_shell(
@@ -143,7 +146,7 @@ def _in_shell(
         command and _CODE_FLAG.fullmatch(command[-1]) and any(map(_INTERPRETER.fullmatch, command))
     )
     if is_program and value and not word.strip(f"'\"{_HOLE}"):
-        refuse(value, "a shell command")
+        refuse("shell")
     quote = part[0] if part[0] in "'\"" else ""
     # Unquoted, a space would end an assignment, and what follows would be a command.
     is_one_word = not quote and _ASSIGNMENT.match(word) and not command
@@ -152,13 +155,14 @@ def _in_shell(
         return value
     # A longer quoted text is often another program's code, whose quoting we can't know.
     is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
+    is_embedded = is_embedded or any(map(_TEXT_EDITOR.fullmatch, command))
     is_nested = quote == '"' and re.search(r"\$\(|\$\{[^}]*\0|[\\$]\0", part)
     if risky or is_program or is_embedded or is_nested or part[0] == "\\" or _HOLE in value:
-        refuse(value, "a shell command")
+        refuse("shell")
     if quote == '"':
         return re.sub(r'[\\"$`]', r"\\\g<0>", value)
     if not quote and "${" in word:
-        refuse(value, "a shell command")
+        refuse("shell")
     quoted = _SHELL_QUOTED if is_one_word else _SHELL_QUOTED_WORDS
     if not quote and value not in given and quoted.fullmatch(value):
         return value  # The author's own filter has quoted it.
@@ -180,12 +184,19 @@ def _is_term(value: str, hole: re.Match[str]) -> bool:
     return not starts_comment and bool(_SQL_TERMS.fullmatch(value))
 
 
+def _refuse_phrases(token: re.Match[str], values: list[str], number: int) -> None:
+    """Words that are harmless one by one, as `1`, `OR` and `1` are, make code in a row."""
+    if _TWO_HOLES.match(token.string, token.start()) and _SQL_JOINER.fullmatch(values[number + 1]):
+        refuse("sql")
+
+
 def for_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:
     """Standard SQL, which doubles a quote. What a backslash means depends on the server."""
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
     unclear = "\\'" in text  # Databases disagree on whether that ends a string.
     waiting, settled = iter(values), []
     for token in _SQL_TOKEN.finditer(text):
+        _refuse_phrases(token, values, len(settled))
         for holes_before in range(token[0].count(_HOLE)):
             value = next(waiting)
             is_text: object
@@ -203,7 +214,7 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
             if is_text and not (unclear and "'" in value):
                 settled.append(value)
             elif token[0][0] != "'" or unclear or "\\" in value or _HOLE in value:
-                refuse(value, "SQL")
+                refuse("sql")
             elif value not in given and "'" not in value.replace("''", ""):
                 settled.append(value)  # The author's own filter has doubled its quotes.
             else:
@@ -216,6 +227,7 @@ def for_backslash_sql(written: list[str], values: list[str], given: Container[st
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
     waiting, settled = iter(values), []
     for token in _BACKSLASH_SQL_TOKEN.finditer(text):
+        _refuse_phrases(token, values, len(settled))
         for _ in range(token[0].count(_HOLE)):
             value = next(waiting)
             if token[0] == _HOLE:
@@ -223,11 +235,11 @@ def for_backslash_sql(written: list[str], values: list[str], given: Container[st
             else:
                 is_text = bool(_SQL_WORDS.fullmatch(value))
             if _HOLE in value or "${" in value:  # Hive would fill in a variable.
-                refuse(value, "SQL")
+                refuse("sql")
             elif is_text:
                 settled.append(value)
             elif token[0][0] not in "'\"" or f"\\{_HOLE}" in token[0]:
-                refuse(value, "SQL")
+                refuse("sql")
             elif value not in given and re.fullmatch(r"""(?:[^'"\\;\n]|\\['"])*""", value):
                 settled.append(value)  # The author's own filter has escaped its quotes.
             else:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nbflow.authoring.operator import BaseOperator
     from nbflow.authoring.trigger_values import TriggerValues
 
-Language = Literal["shell", "sql"]
+Language = Literal["shell", "sql", "backslash sql"]
 
 _SHELL_NAMES = {"bash", "bash_command"}
 _SQL_NAMES = {"sql", "hql", "mysql", "postgresql", "tsql"}
@@ -168,8 +168,10 @@ class Renderer:
     def _guard(self, value: Any, language: Language) -> Any:
         if isinstance(value, list | tuple):
             return [self._guard(item, language) for item in value]
+        if not isinstance(value, str):
+            return value
         given = self._trigger_values
-        return given.settle(given.mark_within(value), language) if isinstance(value, str) else value
+        return given.settle_for_task(given.mark_within(value), language)
 
     def _render_text(self, text: str, language: Language | None) -> Any:
         is_file = text.endswith(self._extensions)
@@ -182,7 +184,7 @@ class Renderer:
         if is_template or (self._tidies and ("\r" in text or text.endswith("\n"))):
             result = self._through_jinja(text, is_file, watched)
         if (watched or self._built) and isinstance(result, str):
-            return self._trigger_values.settle(result, language)
+            return self._trigger_values.settle_for_task(result, language)
         return text if result == text else result
 
     def _through_jinja(self, text: str, is_file: bool, watched: bool) -> Any:

@@ -2,19 +2,22 @@
 
 Rendering leaves a numbered mark wherever such a value would go. `settle` then reads the author's
 text around each mark, and writes the value in the form that is only text in that place.
+Text that code has built is searched for the values: whole, decoded or in pieces.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nbflow.authoring import quoting
+from nbflow.authoring import bridge, quoting, scope
 from nbflow.authoring.context import Context, Lookup
+from nbflow.authoring.decodings import texts_in, with_decodings
 from nbflow.authoring.templates import Language, render_value
 from nbflow.authoring.traces import Span, Traces, cut, folded
 from nbflow.model.records import RunRecord
@@ -23,9 +26,34 @@ _MARK = re.compile("\ue000(\\d+)\ue001")
 _BACKSLASH_SYSTEM = re.compile(r"hive.*|spark.*|databricks|impala|gcpbigquery")
 _PLAIN_WORD = re.compile(r"[\w.:+/-]*")
 
+_trusted: set[str] = set()
+_settled: set[str] = set()  # Code that is safe as it stands, which a hook needn't judge again.
+_running: TriggerValues | None = None
+
 
 class Trusted(str):
-    """What the `trusted` filter gives: the author means this value to be code."""
+    """The author means this value to be code."""
+
+
+def trusted(value: object) -> Trusted:
+    """Lets a value that was given at trigger time through as code."""
+    global _running
+    _trusted.add(text := str(value))
+    _running = None
+    return Trusted(text)
+
+
+def check_code(code: object, language: Language) -> None:
+    """For a hook: refuses text in which the running task has let a given value become code."""
+    global _running
+    if scope.context_maker is None:
+        return
+    context = scope.context_maker()
+    if _running is None or _running.context is not context:
+        _running = TriggerValues(context)
+    for text in texts_in(code) if _running else ():
+        if text not in _settled and _running.settle(_running.mark_within(text), language) != text:
+            quoting.refuse(language)
 
 
 class TriggerValues:
@@ -36,7 +64,7 @@ class TriggerValues:
         self._texts: set[str] = set()
         self._marked: list[str] = []
         self._remnants: set[int] = set()  # Marks that may hold some of the author's text too.
-        self._context, self.has_run_id = context, False
+        self.context, self.has_run_id = context, False
         if not isinstance(run, RunRecord):  # A test may give a mock, or no run at all.
             return
         # A function's `**kwargs` are often passed on as the context.
@@ -44,7 +72,7 @@ class TriggerValues:
         for name, value in run.conf.items():
             param = declared.get(name)
             if not param or value not in (param.value, *param.schema.get("enum", ())):
-                self._texts.update(_texts_in(value if param else {name: value}))
+                self._texts.update(texts_in(value if param else {name: value}))
         if not _PLAIN_WORD.fullmatch(run.run_id) or "--" in run.run_id:
             self._texts.add(run.run_id)
             self.has_run_id = True
@@ -54,11 +82,11 @@ class TriggerValues:
         return bool(self._texts)
 
     def are_within(self, value: Any) -> bool:
-        return any(text in self._texts for text in _texts_in(value))
+        return any(text in self._texts for text in texts_in(value))
 
     def is_authors(self, container: Any) -> bool:
         """Whether what is looked up in it, unless it was given, is the author's own text."""
-        return isinstance(container, Lookup) or container is self._context.get("params")
+        return isinstance(container, Lookup) or container is self.context.get("params")
 
     def mark(self, text: str) -> str:
         self._marked.append(text)
@@ -66,6 +94,8 @@ class TriggerValues:
 
     def mark_within(self, text: str, is_authors: bool = False) -> str:
         """Marks what a task or a macro has put into `text` of the given values, changed or not."""
+        if text in _trusted:
+            return text
         if text in self._texts or (not is_authors and self._is_piece(text)):
             return self.mark(text)
         pieces = cut(text, self._copies_in(text))
@@ -82,34 +112,46 @@ class TriggerValues:
         return "".join(pieces)
 
     @cached_property
+    def _forms(self) -> set[str]:
+        """What code may have made of the texts, but for those that the author has let through."""
+        forms = with_decodings(each for each in self._texts if not _is_trusted(each))
+        return {each for each in forms if not _is_trusted(each)}
+
+    @cached_property
     def _telling(self) -> set[str]:
-        return {folded(each) for each in self._texts if _is_telling(each)}
+        return {folded(each) for each in self._forms if _is_telling(each)}
 
     @cached_property
     def _traces(self) -> Traces:
         return Traces(self._telling)
 
     @cached_property
-    def _dag_source(self) -> str:
-        with suppress(OSError):
-            path = Path(getattr(self._context.get("dag"), "fileloc", ""))
-            return folded(path.read_text(errors="replace"))
-        return ""
+    def _authors_text(self) -> str:
+        texts = []
+        for path in _authors_files(self.context.get("dag")):
+            with suppress(OSError):
+                texts.append(path.read_text(errors="replace"))
+        return folded("\n".join(texts))
 
     def _is_piece(self, text: str) -> bool:
-        return _is_telling(text) and any(folded(text) in each for each in self._telling)
+        lower = folded(text)
+        holders = [each for each in self._telling if lower in each]
+        if not _PLAIN_WORD.fullmatch(text):
+            return bool(holders and text.strip())
+        is_word = text in self._forms or any(lower in _PLAIN_WORD.findall(t) for t in holders)
+        return is_word and lower not in self._authors_text
 
     def _copies_in(self, text: str) -> Iterator[Span]:
         lower = folded(text)
         for each in self._telling:
             start = -1
             while (start := lower.find(each, start + 1)) >= 0:
-                if text[start : start + len(each)] in self._texts or each not in self._dag_source:
+                if text[start : start + len(each)] in self._forms or each not in self._authors_text:
                     yield start, start + len(each)
 
     def _traces_in(self, text: str) -> list[Span]:
         spans = self._traces.find(text)
-        return [span for span in spans if folded(text[slice(*span)]) not in self._dag_source]
+        return [span for span in spans if folded(text[slice(*span)]) not in self._authors_text]
 
     def mark_between(self, text: str, constants: Iterable[str]) -> str:
         """Leaves unmarked the quotes that the author put between values, as `join("','")` does."""
@@ -122,7 +164,7 @@ class TriggerValues:
         return self.mark(text)
 
     def are_copied_into(self, value: Any) -> bool:
-        return any(any(self._copies_in(text)) or self._traces_in(text) for text in _texts_in(value))
+        return any(any(self._copies_in(text)) or self._traces_in(text) for text in texts_in(value))
 
     def settle(self, text: str, language: Language | None) -> str:
         if not self._marked:
@@ -131,19 +173,40 @@ class TriggerValues:
         written, numbers = parts[::2], list(map(int, parts[1::2]))
         values = found = [self._unmarked(self._marked[number]) for number in numbers]
         if language and found:
-            is_other_sql = language == "sql" and _escapes_with_backslash(self._context)
-            quoter = quoting.QUOTERS["backslash sql" if is_other_sql else language]
-            values = quoter(written, found, self._texts)
+            values = quoting.QUOTERS[language](written, found, self._texts | self._forms)
             for number, before, after in zip(numbers, found, values, strict=True):
                 if number in self._remnants and before != after:  # Its true ends are unknown.
-                    quoting.refuse(before, "SQL" if language == "sql" else "a shell command")
+                    quoting.refuse(language)
         return "".join(part + value for part, value in zip(written, [*values, ""], strict=True))
+
+    def settle_for_task(self, text: str, language: Language | None) -> str:
+        """In the SQL of the task's own system. Its hook will take the result as it is."""
+        if language == "sql" and _MARK.search(text) and _escapes_with_backslash(self.context):
+            language = "backslash sql"
+        settled = self.settle(text, language)
+        if language:
+            _settled.add(settled)
+        return settled
 
     def _unmarked(self, text: str) -> str:
         """A Jinja macro's output is marked as a whole, with the marks of its own values inside."""
         if text in self._texts:
             return text
         return _MARK.sub(lambda found: self._marked[int(found[1])], text)
+
+
+def _is_trusted(text: str) -> bool:
+    return any(text in each for each in _trusted)
+
+
+def _authors_files(dag: Any) -> set[Path]:
+    """The DAG's file, the project's modules that are in use, and the SQL files beside the DAG."""
+    root = bridge.project().root
+    own = root / (getattr(dag, "fileloc", None) or getattr(dag, "source_file", ""))
+    names = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    modules = (Path(name) for name in names if isinstance(name, str) and "-packages" not in name)
+    beside = (*own.parent.glob("*.sql"), *own.parent.glob("*/*.sql"))
+    return {own, *beside, *(path for path in modules if path.is_relative_to(root))}
 
 
 def _escapes_with_backslash(context: Context) -> bool:
@@ -165,11 +228,3 @@ def _escapes_with_backslash(context: Context) -> bool:
 def _is_telling(text: str) -> bool:
     """Whether finding `text` in a command is more than chance, as finding `,` or `a` would be."""
     return len(text.strip()) > 1 and not _PLAIN_WORD.fullmatch(text)
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item)

@@ -11,6 +11,7 @@ from nbflow.authoring.context import Context
 from nbflow.authoring.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
+from nbflow.authoring.trigger_values import check_code
 from nbflow.operators.python import FunctionOperator
 from nbflow.operators.shell import (
     TOO_LONG,
@@ -54,6 +55,7 @@ class ShellOperator(BaseOperator):
     def run_bash_command(self, context: Context) -> SubprocessResult:
         if not isinstance(self.bash_command, str):
             raise AirflowException(f"A Bash command must be text, not {self.bash_command!r}.")
+        check_code(self.bash_command, "shell")  # Code may have set it since it was rendered.
         self.log.info("Running %s", self.bash_command)
         # In a file, since other users can read a process's arguments.
         with NamedTemporaryFile(prefix="nbflow-", suffix=".sh") as script:

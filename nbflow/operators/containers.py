@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from nbflow.authoring import bridge
 from nbflow.authoring.context import Context
@@ -29,17 +28,6 @@ def instance_id(context: Context) -> str:
     task = context["ti"]
     place = task.dag_id, task.run_id, task.task_id, task.map_index
     return digest(project_id(bridge.project()), *place)
-
-
-def ends_in_script(*parts: Any) -> bool:
-    """Whether the last of these words is code for a shell, as in `bash -c CODE`."""
-    lists = (part.split() if isinstance(part, str) else part for part in parts)
-    words = [str(word) for each in lists if isinstance(each, list | tuple) for word in each]
-    return (
-        len(words) > 2
-        and re.fullmatch(r"-[a-z]*c[a-z]*", words[-2]) is not None
-        and any(re.fullmatch(r"(\S*/)?(a|ba|z|da|k)?sh", word) for word in words[:-2])
-    )
 
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:

@@ -18,8 +18,8 @@ from nbflow.authoring.hooks import BaseHook
 from nbflow.authoring.operator import BaseOperator
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import Extras, load_client, refuse
-from nbflow.operators.containers import INSTANCE_LABEL, ends_in_script, instance_id, lines_of
-from nbflow.operators.shell import exit_codes
+from nbflow.operators.containers import INSTANCE_LABEL, instance_id, lines_of
+from nbflow.operators.shell import ends_in_script, exit_codes
 
 Command = str | Sequence[str] | None
 

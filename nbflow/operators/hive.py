@@ -13,6 +13,7 @@ from typing import Any
 
 from nbflow.authoring.context import Context
 from nbflow.authoring.operator import BaseOperator
+from nbflow.authoring.trigger_values import check_code, trusted
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
 from nbflow.operators.programs import ProgramHook, find_program, refuse_secrets
@@ -84,6 +85,7 @@ class HiveCliHook(ProgramHook):
         self, hql: str, schema: str | None = None, verbose: bool = True, hive_conf: Settings = None
     ) -> None:
         """Settings go in the script, not in arguments that other users could read."""
+        check_code(hql, "backslash sql")
         settings = {name: value for name, value in self.job_settings.items() if value}
         lines = [
             f"SET {_plain('setting', name)}={_plain(name, value)};"
@@ -183,7 +185,7 @@ class HiveOperator(BaseOperator):
             self.auth,
             self.proxy_user,
         )
-        self._hook.run_cli(hql, self.schema, hive_conf=self.hiveconfs)
+        self._hook.run_cli(trusted(hql), self.schema, hive_conf=self.hiveconfs)
 
     def on_kill(self) -> None:
         if self._hook:
@@ -197,6 +199,7 @@ class HiveServer2Hook(DbApiHook):
     default_conn_name = "hiveserver2_default"
     conn_type = "hiveserver2"
     name_quote = "`"
+    language = "backslash sql"
     _hive_conf: Settings = None
 
     def get_conn(self, schema: str | None = None) -> Any:
@@ -245,7 +248,8 @@ class HiveServer2Hook(DbApiHook):
     def _results(
         self, sql: str | list[str], schema: str | None, size: int | None, hive_conf: Settings
     ) -> Iterator[Any]:
-        with self._using(schema, hive_conf).transaction() as conn, closing(conn.cursor()) as cursor:
+        hook = self._using(schema, hive_conf)
+        with hook._querying(sql) as conn, closing(conn.cursor()) as cursor:
             cursor.arraysize = size or 1000
             for statement in [sql] if isinstance(sql, str) else sql:
                 cursor.execute(self.strip_sql_string(statement))

@@ -1,14 +1,16 @@
 """Running another program from a task."""
 
 import codecs
+import re
 import subprocess
 from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from nbflow.authoring.exceptions import AirflowException
+from nbflow.authoring.trigger_values import check_code
 from nbflow.model.limits import LINE_BYTES, MEGABYTE
 
 TOO_LONG = f"[a line of over {LINE_BYTES // MEGABYTE} MB]"
@@ -33,6 +35,8 @@ class SubprocessHook:
         cwd: str | Path | None = None,
     ) -> SubprocessResult:
         """Without `cwd`, the command runs in an empty temporary folder."""
+        if ends_in_script(command):
+            check_code(command[-1], "shell")
         if cwd is not None and not Path(cwd).is_dir():
             raise AirflowException(f"Can't run a command in {cwd}: there is no such folder.")
         with ExitStack() as stack:
@@ -58,6 +62,17 @@ class SubprocessHook:
             for process in [leader, *leader.children(recursive=True)]:
                 with suppress(psutil.Error):
                     process.terminate()
+
+
+def ends_in_script(*parts: Any) -> bool:
+    """Whether the last of these words is code for a shell, as in `bash -c CODE`."""
+    lists = (part.split() if isinstance(part, str) else part for part in parts)
+    words = [str(word) for each in lists if isinstance(each, list | tuple) for word in each]
+    return (
+        len(words) > 2
+        and re.fullmatch(r"-[a-z]*c[a-z]*", words[-2]) is not None
+        and any(re.fullmatch(r"(\S*/)?(a|ba|z|da|k)?sh", word) for word in words[:-2])
+    )
 
 
 def _copy_to_log(output: IO[bytes], encoding: str) -> str:

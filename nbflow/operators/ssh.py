@@ -15,6 +15,7 @@ from nbflow.authoring.connection import Connection
 from nbflow.authoring.context import Context
 from nbflow.authoring.exceptions import AirflowException, AirflowSkipException
 from nbflow.authoring.operator import BaseOperator
+from nbflow.authoring.trigger_values import check_code
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, ClientHook, load_client
 from nbflow.operators.shell import exit_codes
@@ -171,6 +172,7 @@ class SSHHook(ClientHook):
         timeout: float | None = UNSET,
     ) -> tuple[int, bytes, bytes]:
         """The exit status, output and errors. `timeout` is the longest silence allowed."""
+        check_code(command, "shell")
         timeout = self.cmd_timeout if timeout is UNSET else timeout
         if timeout is UNSET:
             stated = self.connection.extra_dejson.get("cmd_timeout", DEFAULT_COMMAND_TIMEOUT)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from nbflow.authoring.exceptions import AirflowException
+from nbflow.authoring.trigger_values import check_code
 from nbflow.model.errors import InputError
 from nbflow.operators.bigquery.session import Table, google_module
 from nbflow.operators.bigquery.tables import BigQueryTables
@@ -16,6 +17,8 @@ from nbflow.operators.sql.values import plain_parameters
 
 
 class BigQueryHook(BigQueryTables):
+    language = "backslash sql"
+
     def get_conn(self) -> Any:
         client, patience = self.get_client(), self.patience
         ask, retry, timeout = client.query_and_wait, patience["retry"], patience["timeout"]
@@ -84,6 +87,7 @@ class BigQueryHook(BigQueryTables):
         """Starts a query, load, copy or extract job, described as in the REST API."""
         if not configuration.keys() & {"query", "load", "copy", "extract"}:
             raise InputError("A job's configuration needs one of query, load, copy or extract.")
+        check_code(configuration.get("query", {}).get("query"), self.language)
         client = self.get_client(project_id, location)
         reference = {"projectId": client.project, "jobId": job_id or f"nbflow_{uuid.uuid4().hex}"}
         reference |= {"location": client.location} if client.location else {}

@@ -25,12 +25,12 @@ from nbflow.model.manifests import (
     with_main_container,
 )
 from nbflow.operators.clients import Extras, never_defers, refuse
-from nbflow.operators.containers import INSTANCE_LABEL, ends_in_script, instance_id
+from nbflow.operators.containers import INSTANCE_LABEL, instance_id
 from nbflow.operators.kubernetes import status
 from nbflow.operators.kubernetes.cluster import Cluster, read_pod_file
 from nbflow.operators.kubernetes.following import XCOM_CONTAINER, Follower, xcom_layer
 from nbflow.operators.kubernetes.secret import Secret
-from nbflow.operators.shell import exit_codes
+from nbflow.operators.shell import ends_in_script, exit_codes
 
 _DEFAULT_CONNECTION = "kubernetes_default"
 _CHECKED = "already_checked"

@@ -3,10 +3,12 @@
 import re
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
 from typing import Any
 
+from nbflow.authoring.templates import Language
+from nbflow.authoring.trigger_values import check_code
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import ClientHook, load_client, refuse
 from nbflow.operators.sql.values import cells_of, plain_parameters, plain_value
@@ -44,6 +46,7 @@ class DbApiHook(ClientHook):
     placeholder = "%s"
     name_quote = '"'
     sqlalchemy_scheme = ""
+    language: Language = "sql"
 
     def __init__(
         self, *conn_id: str, schema: str | None = None, log_sql: bool = True, **options: Any
@@ -139,6 +142,10 @@ class DbApiHook(ClientHook):
             if not self.get_autocommit(conn):
                 conn.commit()
 
+    def _querying(self, sql: Statements) -> AbstractContextManager[Any]:
+        check_code(sql, self.language)
+        return self.transaction()
+
     def _cancel(self, conn: Any) -> None:
         """A server would go on with the statement, and keep its locks from the task's retry."""
 
@@ -169,10 +176,10 @@ class DbApiHook(ClientHook):
         return_last: bool = True,
     ) -> Any:
         """What `handler` makes of the cursor: for one text its last result, for a list each."""
-        if isinstance(sql, str):
-            statements = self.split_sql_string(sql) if split_statements else [sql]
-        else:
-            statements = list(sql)
+        statements = [sql] if isinstance(sql, str) else list(sql)
+        check_code(statements, self.language)
+        if isinstance(sql, str) and split_statements:
+            statements = self.split_sql_string(sql)
         # Editors on Windows put a byte order mark at the start of a .sql file.
         statements = [text for each in statements if (text := each.lstrip("\ufeff").strip())]
         if not statements:
@@ -213,7 +220,7 @@ class DbApiHook(ClientHook):
             return self.get_df_by_chunks(
                 sql, parameters, chunksize=size, df_type=df_type, **options
             )
-        with self.transaction() as conn:
+        with self._querying(sql) as conn:
             self._use_tuples(conn)
             return _read_frames(conn, sql, parameters, df_type, None, options)
 
@@ -226,7 +233,7 @@ class DbApiHook(ClientHook):
         df_type: str = "pandas",
         **options: Any,
     ) -> Iterator[Any]:
-        with self.transaction() as conn:
+        with self._querying(sql) as conn:
             self._stream_results(conn)
             yield from _read_frames(conn, sql, parameters, df_type, chunksize, options)
 
@@ -244,7 +251,7 @@ class DbApiHook(ClientHook):
 
     def iter_rows(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
         """The result in bounded memory, a row at a time."""
-        with self.transaction() as conn:
+        with self._querying(sql) as conn:
             self._stream_results(conn)
             self._execute(cursor := conn.cursor(), sql.lstrip("\ufeff"), parameters)
             while rows := cursor.fetchmany(_ROWS_AT_ONCE):
@@ -253,7 +260,7 @@ class DbApiHook(ClientHook):
     def get_batches(self, sql: str, parameters: Any = None) -> Generator[Any, None, None]:
         """The result in bounded memory: one or more Arrow tables with the same schema."""
         load_client("pyarrow")
-        with self.transaction() as conn:
+        with self._querying(sql) as conn:
             yield from self._read_batches(conn, sql.lstrip("\ufeff"), parameters)
 
     def _read_batches(self, conn: Any, sql: str, parameters: Any) -> Iterator[Any]:
@@ -284,6 +291,7 @@ class DbApiHook(ClientHook):
         """
         if hasattr(rows, "itertuples"):
             raise InputError("Pass a DataFrame's rows as df.itertuples(index=False).")
+        check_code(preoperator, self.language)
         fields = [] if target_fields is None else list(target_fields)
         verb, ending = self._replacing(table, fields, replace_index) if replace else ("INSERT", "")
         columns = f" ({', '.join(map(self.quote_name, fields))})" if fields else ""

@@ -120,7 +120,7 @@ class PostgresHook(DbApiHook):
 
     def copy_expert(self, sql: str, filename: str) -> None:
         """Runs `COPY ... FROM STDIN` from the file, or `COPY ... TO STDOUT` into it."""
-        with self.transaction() as conn:
+        with self._querying(sql) as conn:
             is_export = re.search(r"\bTO\s+STDOUT\b", sql, re.IGNORECASE)
             with replacing(Path(filename)) if is_export else open(filename, "rb") as file:
                 conn.cursor().copy_expert(sql, file)

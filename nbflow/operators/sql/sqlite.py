@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from nbflow.authoring import bridge
+from nbflow.authoring.trigger_values import check_code
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
 from nbflow.operators.sql.hook import DbApiHook
@@ -56,6 +57,7 @@ class SqliteHook(DbApiHook):
         load_client("pyarrow")
         from nbflow.operators.sql.sqlite_batches import read_batches
 
+        check_code(sql, self.language)
         statements, tables = self.split_sql_string(sql.lstrip("\ufeff")), None
         if len(statements) == 1:
             tables = read_batches(self.path, self._address(mode="ro"), statements[0], parameters)

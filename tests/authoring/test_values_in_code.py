@@ -1,0 +1,161 @@
+"""A value given at trigger time stays text after code has decoded it, cut it up or passed it on."""
+
+import base64
+import html
+import json
+import sqlite3
+from contextlib import closing, suppress
+from urllib.parse import quote, unquote
+
+import pytest
+
+from nbflow import BashOperator, trusted
+from nbflow.authoring import scope, trigger_values
+from nbflow.authoring.exceptions import AirflowException, UnsafeValue
+from nbflow.operators.shell import SubprocessHook
+from nbflow.operators.sql.sqlite import SqliteHook
+from tests.authoring.test_trigger_values import HOSTILE, bash, prepared
+
+
+@pytest.fixture(autouse=True)
+def new_task_process(monkeypatch):
+    for name in ("_trusted", "_settled"):
+        monkeypatch.setattr(trigger_values, name, set())
+
+
+def to_base64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def from_base64(text):
+    return base64.b64decode(text).decode()
+
+
+def every_character(form):
+    return lambda text: "".join(form.format(ord(each)) for each in text)
+
+
+in_json = every_character("\\u{:04x}")
+CODINGS = {
+    "Base64": (to_base64, from_base64),
+    "part of a token": (lambda v: f"v1.{to_base64(v)}.z", lambda v: from_base64(v.split(".")[1])),
+    "hex": (lambda v: v.encode().hex(), lambda v: bytes.fromhex(v).decode()),
+    "URL": (quote, unquote),
+    "HTML": (every_character("&#{};"), html.unescape),
+    "JSON": (lambda v: f'{{"a": "{in_json(v)}"}}', lambda v: json.loads(v)["a"]),
+    "Base64 of JSON": (
+        lambda v: to_base64(json.dumps([v])),
+        lambda v: json.loads(from_base64(v))[0],
+    ),
+}
+
+
+@pytest.mark.parametrize(("encode", "decode"), CODINGS.values(), ids=list(CODINGS))
+def test_a_decoded_value_arrives_as_text(encode, decode, project):
+    for value in HOSTILE:
+        task, context = prepared(encode(value), change=decode, command="echo {{ pulled() }}")
+        built = task.render_template(f'echo "in/{value}"', context, language="shell")
+        assert (bash(task.command), bash(built)) == (value, f"in/{value}")
+    with pytest.raises(UnsafeValue):
+        prepared(encode("1 OR 1=1"), change=decode, statement="SELECT {{ pulled() }}")
+
+
+WORDS = "{% for word in pulled() %}{{ word }} {% endfor %}"
+
+
+@pytest.mark.parametrize("template", [f"echo {WORDS}", WORDS, "echo {{ pulled()[1] }} touch pwned"])
+def test_a_value_cut_into_words_never_runs(template, project):
+    for value in ("x ; touch pwned", "x > pwned", "x | tee pwned", "touch pwned"):
+        with suppress(UnsafeValue):
+            bash(prepared(value, change=str.split, command=template)[0].command)
+        assert not (project.root / "pwned").exists(), value
+
+
+@pytest.mark.parametrize("words", [WORDS, WORDS.replace("pulled()", "params.x.split()")])
+def test_words_in_a_row_make_no_sql(words, project):
+    with pytest.raises(UnsafeValue):
+        prepared("0 OR 1", change=str.split, statement=f"SELECT 1 WHERE 5 = {words}")
+    task, _ = prepared("price integer", change=str.split, statement=f"CREATE TABLE t ({words})")
+    assert task.statement == "CREATE TABLE t (price integer )"
+
+
+def test_a_value_adds_no_command_to_a_sed_script(project):
+    with pytest.raises(UnsafeValue):
+        prepared("b/;e touch pwned #", command="sed 's/a/{{ params.x }}/' in.txt")
+
+
+@pytest.fixture
+def running_with(project, monkeypatch):
+    def enter(value, **fields):
+        task, context = prepared(value, **fields)
+        monkeypatch.setattr(scope, "context_maker", lambda: context)
+        return task
+
+    return enter
+
+
+@pytest.fixture
+def hook(project, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", f"sqlite:///{project.root}/shop.db")
+    with closing(sqlite3.connect(project.root / "shop.db")) as db:
+        db.executescript("CREATE TABLE t (a); INSERT INTO t VALUES ('New York'), ('O''Brien')")
+    return SqliteHook("shop")
+
+
+QUERIES = {
+    "run": lambda hook, sql: hook.run([sql]),
+    "get_first": lambda hook, sql: hook.get_first(sql),
+    "get_df": lambda hook, sql: hook.get_df(sql),
+    "get_df_by_chunks": lambda hook, sql: list(hook.get_df(sql, chunksize=1)),
+    "iter_rows": lambda hook, sql: list(hook.iter_rows(sql)),
+    "get_batches": lambda hook, sql: list(hook.get_batches(sql)),
+    "insert_rows": lambda hook, sql: hook.insert_rows("t", [], preoperator=sql),
+}
+
+
+@pytest.mark.parametrize("query", QUERIES.values(), ids=list(QUERIES))
+def test_a_hook_refuses_sql_that_a_value_has_joined(query, hook, running_with):
+    running_with(value := "x' OR '1'='1")
+    with pytest.raises(UnsafeValue, match="parameters="):
+        query(hook, f"SELECT * FROM t WHERE a = '{value}'")
+
+
+@pytest.mark.parametrize("value", ["New York", "O'Brien"])
+def test_a_hook_takes_a_value_that_stays_text(value, hook, running_with):
+    task = running_with(value, statement="SELECT a FROM t WHERE a = '{{ params.x }}'")
+    doubled = value.replace("'", "''")
+    assert hook.get_records(task.statement) == [(value,)]
+    assert hook.get_records(f"SELECT max(a) FROM t WHERE a = '{doubled}'") == [(value,)]
+    assert hook.get_records("SELECT a FROM t WHERE a = ?", [value]) == [(value,)]
+
+
+def test_a_hook_runs_what_the_author_trusts(hook, running_with):
+    running_with(value := "length(a) > 7")
+    assert hook.get_records(f"SELECT a FROM t WHERE {trusted(value)}") == [("New York",)]
+    task = running_with("length(a) < 8", plain="{{ params.x | trusted }}")
+    assert hook.get_records(f"SELECT a FROM t WHERE {task.plain}") == [("O'Brien",)]
+
+
+def test_sql_from_the_authors_file_is_not_taken_for_a_value(hook, running_with, project):
+    (project.root / "sql").mkdir()
+    (project.root / "sql" / "count.sql").write_text(sql := "SELECT count(a) FROM t")
+    running_with("Please count (a new load) from t")
+    assert hook.get_first(sql) == (2,)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda code: SubprocessHook().run_command(["bash", "-c", code], cwd="."),
+        lambda code: BashOperator(task_id="inner", bash_command=code, cwd=".").execute({}),
+    ],
+    ids=["hook", "operator called by hand"],
+)
+def test_a_command_made_in_python_runs_no_value(run, running_with, project):
+    for value in HOSTILE:
+        running_with(value)
+        with suppress(AirflowException):
+            run(f"echo {value}")
+    running_with("a b")
+    run("touch a b")
+    assert {each.name for each in project.root.iterdir() if each.is_file()} == {"a", "b"}
