@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from nbflow.model.errors import InputError, NotFound
 from nbflow.model.records import TaskRecord
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
@@ -135,7 +137,8 @@ def begin_loading(
 
     def finish() -> tuple[LoadedFile, PinnedDag]:
         if started:
-            return started[0].result(), choose(started[0].result(), dag_id)
+            loaded = _apart_from_namesakes(foreground.database, started[0].result(), dag_id)
+            return loaded, choose(loaded, dag_id)
         loaded = _load_id(foreground.database, load, str(target), subdir)
         return loaded, choose(loaded, dag_id or str(target))
 
@@ -158,7 +161,27 @@ def _load_id(database: "Database", load: Load, dag_id: str, subdir: Target | Non
         (found,) = load([project.root / known.file])
         if found.errors or any(spec.dag_id == dag_id for spec in found.dags):
             return found
-    return load([existing(project, discover(database, dag_id).file, dag_id)])[0]
+    (found,) = load([existing(project, discover(database, dag_id).file, dag_id)])
+    return _apart_from_namesakes(database, found, dag_id)
+
+
+def _apart_from_namesakes(
+    database: "Database", loaded: LoadedFile, wanted: str | None
+) -> LoadedFile:
+    """A notebook whose id is another file's goes by its path, so that it has runs of its own."""
+    spec, project = next(iter(loaded.dags), None), database.project
+    if not spec or spec.kind != "notebook" or spec.file != spec.source_file:
+        return loaded
+    by_path = dag_id_of(Path(spec.file.replace("/", ".").lstrip(".")))
+    by_path = f"project.{by_path}" if by_path == spec.dag_id else by_path
+    earlier, holder = _recorded(database, by_path), _recorded(database, spec.dag_id)
+    other = project.dags / f"{spec.dag_id}.ipynb"
+    if holder and (holder.in_folder or not spec.file.startswith("dags/")):
+        other = project.root / holder.outline.source_file
+    is_taken = other.exists() and not other.samefile(project.root / spec.file)
+    if wanted == spec.dag_id or not (is_taken or (earlier and earlier.file == spec.file)):
+        return loaded
+    return replace(loaded, dags=(replace(spec, dag_id=by_path),))
 
 
 def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagRecord":
@@ -201,7 +224,8 @@ def as_it_is_now(database: "Database", old: DagSpec, load: Load | None = None) -
     if old.kind == "notebook" and not (project.root / file).exists():
         file = old.source_file if old.dag_id == dag_id_of(Path(old.source_file)) else file
     paths = [existing(project, file, old.dag_id)]
-    return choose((load(paths) if load else load_files(project, paths))[0], old.dag_id)
+    (loaded,) = load(paths) if load else load_files(project, paths)
+    return choose(_apart_from_namesakes(database, loaded, old.dag_id), old.dag_id)
 
 
 def existing(project: Project, file: str, dag_id: str) -> Path:

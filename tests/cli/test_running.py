@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from nbflow.client import Client
 from tests.support.commands import COMMAND, nbflow, states, write, xcoms
 from tests.support.notebooks import is_gone, printed, write_notebook
 from tests.support.servers import wait_for
@@ -222,9 +223,17 @@ def test_a_terminal_gets_live_progress_and_a_pipe_plain_lines(project):
     assert b"\x1b[" in shown and b"Ctrl-C cancels" in shown and b"etl succeeded" in shown
 
 
-def test_a_run_says_that_it_joins_the_history_of_another_file_with_its_id(cli):
-    write_notebook(Path("dags/n.ipynb"), "x = 1")
-    write_notebook(Path("drafts/n.ipynb"), "x = 2")
-    cli("dags", "list")
-    assert "dags/n.ipynb has the id 'n' too" in "".join(cli("run", "drafts/n.ipynb"))
-    assert "has the id" not in "".join(cli("run", "dags/n.ipynb"))
+@pytest.mark.parametrize("first", ["dags/n.ipynb", "reports/n.ipynb"])
+def test_notebooks_of_one_name_keep_their_runs_apart(project, first):
+    def run(*arguments):
+        ran = json.loads(nbflow("run", *arguments, "--json", expect=None).stdout)
+        return ran["dag_id"], ran["tasks"][-1]["xcom"]
+
+    write_notebook(Path(first), "x = 1")
+    write_notebook(Path("drafts/n.ipynb"), "[task:a] x = 2", "[task:b] y = x / 0")
+    assert run(first) == ("n", {"x": 1})
+    assert run("drafts/n.ipynb") == ("drafts.n", {})
+    write_notebook(Path("drafts/n.ipynb"), "[task:a] x = 2", "[task:b] y = x * 2")
+    assert run("drafts.n", "--resume") == ("drafts.n", {"y": 4})
+    dags = Client(project).dags
+    assert [dags.resolve(each) for each in (first, "drafts/n.ipynb")] == ["n", "drafts.n"]
