@@ -9,7 +9,7 @@ from nbflow.model.catalog import FileRecord
 from nbflow.model.errors import LoadError
 from nbflow.store.columns import records, undecoded
 from nbflow.store.dialects import among, upsert
-from nbflow.store.tables import files
+from nbflow.store.tables import HAS_ERRORS, files
 
 
 def find(db: sa.Connection, names: Iterable[str] | None = None) -> dict[str, FileRecord]:
@@ -26,7 +26,7 @@ def load_marks(db: sa.Connection) -> dict[str, object]:
 
 def errors(db: sa.Connection) -> list[LoadError]:
     select = sa.select(files.c.errors, files.c.clashes).order_by(files.c.file)
-    rows = db.execute(select.where((files.c.errors != ()) | (files.c.clashes != ())))
+    rows = db.execute(select.where(HAS_ERRORS))
     return [error for failures, clashes in rows for error in (*failures, *clashes)]
 
 

@@ -47,11 +47,8 @@ def holding(db: sa.Connection, text: str) -> list[DagRecord]:
 
 def with_assets(db: sa.Connection) -> list[DagRecord]:
     """All that wait for an asset or update one, and perhaps others."""
-    spec = tables.versions.c.spec
-    select = (
-        dags.select().join(tables.versions).where(holds(spec, "assets") | holds(spec, "outlets"))
-    )
-    return records(DagRecord, db.execute(select.order_by(dags.c.dag_id)))
+    naming = sa.select(tables.versions.c.version).where(tables.NAMES_ASSETS)
+    return find(db, dags.c.version.in_(naming))
 
 
 def run_lately(db: sa.Connection, count: int) -> list[DagRecord]:

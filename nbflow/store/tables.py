@@ -20,9 +20,24 @@ metadata = sa.MetaData(
     }
 )
 
+NAMES_ASSETS = sa.text("""(spec LIKE '%"assets"%' OR spec LIKE '%"outlets"%')""")
+HAS_ERRORS = sa.text("(errors != '[]' OR clashes != '[]')")
+
 
 def _of_run() -> sa.Column[int]:
     return sa.Column("run", Serial, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _partial_index(name: str, column: str, where: sa.TextClause) -> sa.Index:
+    """A query uses it only if it has that very condition, with no parameter in it."""
+    index = sa.Index(name, column)
+
+    # `postgresql_where=` would make every command import that dialect.
+    @sa.event.listens_for(index, "before_create")
+    def restrict(_: sa.Index, connection: sa.Connection, **__: object) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = where
+
+    return index
 
 
 def _task_table(name: str, *, per_try: bool) -> sa.Table:
@@ -59,6 +74,7 @@ versions = sa.Table(
     sa.Column("version", sa.Text, primary_key=True),
     sa.Column("source", sa.Text, sa.ForeignKey("sources.digest"), nullable=False),
     sa.Column("spec", Encoded(DagSpec), nullable=False),
+    _partial_index("ix_versions_with_assets", "version", NAMES_ASSETS),
 )
 
 dags = sa.Table(
@@ -77,6 +93,7 @@ dags = sa.Table(
     sa.Column("active_since", Moment),
     sa.Column("last_tick", Encoded(RunDates)),
     sa.Column("last_asset_event", Serial, nullable=False, default=0),
+    sa.Index(None, "version"),
 )
 
 files = sa.Table(
@@ -88,6 +105,7 @@ files = sa.Table(
     sa.Column("stamps", Encoded(Stamps), nullable=False),
     sa.Column("claims", Encoded(tuple[Claim, ...]), nullable=False),
     sa.Column("clashes", Encoded(tuple[LoadError, ...]), nullable=False),
+    _partial_index("ix_files_with_errors", "file", HAS_ERRORS),
 )
 
 missed_ticks = sa.Table(
@@ -129,14 +147,20 @@ runs = sa.Table(
     sa.UniqueConstraint("dag_id", "tick"),
     sa.Index(None, "dag_id", "dated"),
     sa.Index(None, "dag_id", "id"),
+    sa.Index(None, "dag_id", "started_at"),
+    sa.Index(None, "dag_id", "ended_at"),
     sa.Index(None, "state", "dag_id", "dated"),
     sa.Index(None, "owner"),
+    sa.Index(None, "dated"),
+    sa.Index(None, "started_at"),
     sa.Index(None, "ended_at"),
     sa.Index(None, "version"),
     sqlite_autoincrement=True,  # A deleted run's folder must never pass to another.
 )
 
 tasks = _task_table("tasks", per_try=False)
+# Counting tasks reads this and not their rows. No change of a task's state touches it.
+sa.Index(None, tasks.c.run)
 
 # Attempts that a retry or a clear replaced. The latest is in `tasks`.
 earlier_attempts = _task_table("earlier_attempts", per_try=True)

@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -17,6 +18,8 @@ from nbflow.store import database as database_module
 from nbflow.store import schema, tables, tasks
 from nbflow.store.database import Database
 from tests.support.history import add_run
+
+FORMATS = Path(__file__).with_name("formats")
 
 # As a later release might write it. SQLite has to copy the table to alter it.
 NEXT_FORMAT = """
@@ -71,6 +74,39 @@ def test_an_upgrade_is_backed_up_and_keeps_every_row(database, monkeypatch, tmp_
     with closing(sqlite3.connect(backup)) as old:
         assert old.execute("SELECT * FROM alembic_version").fetchall() == [(current,)]
         assert old.execute("SELECT task_id FROM tasks").fetchall() == [("t",)]
+
+
+def test_the_first_format_is_backed_up_and_upgraded_with_every_row(database):
+    def rows(db):
+        return {table.name: db.execute(table.select()).all() for table in kept}
+
+    database.project.create()
+    kept = tables.metadata.sorted_tables
+    stored, old = sa.create_engine("sqlite://"), sa.create_engine(database.url)
+    with stored.connect() as source, old.begin() as target:
+        source.connection.executescript((FORMATS / "0001/database.sql").read_text())
+        command.upgrade(schema.alembic_config(target), "0001")
+        before = rows(source)
+        for table in (each for each in kept if before[each.name]):
+            target.execute(table.insert(), [row._asdict() for row in before[table.name]])
+    stored.dispose()
+    old.dispose()
+
+    with database.read() as db:
+        assert schema.revision(db) == schema.REVISIONS[-1]
+        assert {name: set(map(repr, found)) for name, found in rows(db).items()} == {
+            name: set(map(repr, found)) for name, found in before.items()
+        }
+    (backup,) = (database.project.state / "backups").iterdir()
+    with closing(sqlite3.connect(backup)) as copy:
+        assert copy.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+        assert copy.execute("SELECT count(*) FROM tasks").fetchone() == (4,)
+
+
+def test_a_new_project_indexes_only_the_files_with_errors(database):
+    with database.read() as db:
+        (index,) = sa.inspect(db).get_indexes("files")
+    assert "clashes" in str(index["dialect_options"][f"{db.dialect.name}_where"])
 
 
 def test_a_newer_database_is_refused(database):
