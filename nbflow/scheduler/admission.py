@@ -12,11 +12,13 @@ from nbflow.store.columns import records
 
 WAITS_FOR_PAST = "Held by an earlier run. "
 PAUSED = "Waits for the DAG to be unpaused"
+UNANNOUNCED = ""  # The owner of an ended run whose driver died before its callbacks and alerts.
 
 _runs = tables.runs.c
 _QUEUED = _runs.state == RunState.QUEUED
 _NEVER_STARTED = ~sa.exists().where(tables.tasks.c.run == _runs.id)
 _AUTOMATIC = _runs.run_type.not_in([RunType.MANUAL, RunType.BACKFILL_JOB])
+_ANY_UNANNOUNCED = sa.select(_runs.id).where(_runs.owner == UNANNOUNCED).limit(1)
 _CURRENT = sa.select(tables.dags.c.paused, tables.dags.c.outline, tables.dags.c.version).where(
     tables.dags.c.dag_id == sa.bindparam("dag_id")
 )
@@ -53,6 +55,8 @@ _queue, _lane = lru_cache(8)(_Queue), lru_cache(256)(_Lane)
 def admit(db: sa.Connection, owner: str, unowned_too: bool, most: int, now: datetime) -> int:
     """Makes up to `most` runs the owner's and running. Returns how many runs changed state."""
     queue = _queue(owner, unowned_too)
+    if unowned_too and db.scalar(_ANY_UNANNOUNCED):
+        db.execute(tables.runs.update().filter_by(owner=UNANNOUNCED).values(owner=owner))
     cancelled = records(RunRecord, db.execute(queue.cancelled))
     changed = sum(_start(db, run, owner, now) for run in cancelled)
     for dag_id, run_limit in db.execute(queue.lanes).all():

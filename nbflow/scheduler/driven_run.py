@@ -189,6 +189,8 @@ class DrivenRun:
                 changed = rows.get(key) or run
                 self._stop(job.id, (changed and changed.reason) or "Cleared or deleted")
         if rules := self.rules:
+            if rules.run.ended_at and not self.jobs.live:  # Taken over from a driver that died.
+                self._announce_end(rules.run)
             for task in list(rules.board):
                 if task.state is not TaskState.RUNNING or task.key in self.jobs.by_task:
                     continue
@@ -240,7 +242,7 @@ class DrivenRun:
             self._alert("deadline")
 
     def _conclude(self, rules: RunRules, now: datetime) -> None:
-        run, spec = rules.run, self.dag.spec
+        run = rules.run
         if run.state is RunState.RUNNING and rules.board.unfinished:
             held = rules.waits_only_for_past and not self.jobs.live
             reason = WAITS_FOR_PAST + next(iter(rules.past_waiters.values())) if held else ""
@@ -254,12 +256,15 @@ class DrivenRun:
                 else reason
             )
             rules.run = replace(run, state=state, reason=reason, ended_at=now, cancel=None)
-            event = "success" if state is RunState.SUCCESS else "failure"
-            if event in spec.callbacks:
-                self._send(JobKind.RUN_ENDED, reason=reason)
-            self._alert(event)
+            self._announce_end(rules.run)
         if rules.run.ended_at and not self.jobs.live:
             rules.run = replace(rules.run, owner=None)
+
+    def _announce_end(self, run: RunRecord) -> None:
+        event = "success" if run.state is RunState.SUCCESS else "failure"
+        if event in self.dag.spec.callbacks:
+            self._send(JobKind.RUN_ENDED, reason=run.reason)
+        self._alert(event)
 
     def _alert(self, event: str) -> None:
         if any(event in alert.on for alert in self.dag.spec.alerts):

@@ -45,6 +45,8 @@ class BackgroundDriver:
             self._loop.add_signal_handler(number, self._driver.drain)
         self._loop.set_exception_handler(_crash)
         self._driver.start()
+        # Waits for a locked database can follow each other without a turn of the loop.
+        sa.event.listen(self._database.engine, "handle_error", self._pulse)
         self._woken({signals.DAGS})
         self._loop.call_later(_CHECK_SECONDS, self._check)
         try:
@@ -90,8 +92,12 @@ class BackgroundDriver:
         if self._notebook_imports is not None:
             self._servers.warm_for_notebook(self._notebook_imports)
 
+    def _pulse(self, *_: object) -> None:
+        presence.pulse(self._project, self._driver.id)
+
     def _check(self) -> None:
         self._loop.call_later(_CHECK_SECONDS, self._check)
+        self._pulse()
         if not self._project.state.exists():
             log.warning("The project's folder has gone, so its driver stops.")
             self._loop.stop()

@@ -9,6 +9,7 @@ from nbflow.model.base import utcnow
 from nbflow.model.records import ProcessRecord, RunRecord
 from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
+from nbflow.scheduler.admission import UNANNOUNCED
 from nbflow.scheduler.rules import attempts
 from nbflow.store import presence, processes, run_edits, runs, signals, tables, tasks, versions
 from nbflow.store.columns import records
@@ -85,7 +86,10 @@ def _is_lost(database: Database, process: ProcessRecord, silence: processes.Sile
 
 def _settle(db: sa.Connection, run: RunRecord, role: str, is_remote: bool, now: datetime) -> None:
     if run.state not in ACTIVE_RUN_STATES:  # It was kept only for its callbacks and alerts.
-        cut_short = "Its driver was killed, so an alert may not have been sent"
+        if role == "driver":
+            runs.change(db, run, owner=UNANNOUNCED)
+            return
+        cut_short = "The command that ran it was killed, so an alert may not have been sent"
         has_alerts = versions.spec(db, run.version).alerts
         reason = f"{run.reason}\n{cut_short}".strip() if has_alerts else run.reason
         runs.change(db, run, owner=None, reason=reason)

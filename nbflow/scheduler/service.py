@@ -21,6 +21,7 @@ from nbflow.scheduler.leadership import Deposed, Leadership
 from nbflow.scheduler.listening import Listening
 from nbflow.scheduler.renewal import Renewal
 from nbflow.scheduler.upkeep.routine import Routine
+from nbflow.scheduler.watchdog import Watchdog
 from nbflow.store import signals
 from nbflow.system.project import Project
 from nbflow.version import __version__
@@ -43,6 +44,7 @@ class Scheduler:
         self._leadership = Leadership(self._database)
         self._leadership.beat()
         self._keeper = Keeper(self._leadership, project, self._woken.set)
+        self._watchdog = Watchdog(project)
         self._folder = Folder(self._servers, self._woken.set)
         self._renewal, self._routine = Renewal(project), Routine(self._database, clock)
         self._agenda = Agenda()
@@ -103,6 +105,7 @@ class Scheduler:
         return seconds
 
     def _turn(self) -> float:
+        self._watchdog.turn(self._leadership.others)
         heard, self._heard = self._heard, set()
         needs_driver = self._leadership.leads and self._keeper.needs_driver()
         if signals.PROCESSES in heard or needs_driver or time.monotonic() >= self._beat_at:
@@ -133,9 +136,10 @@ class Scheduler:
             self._servers.supervisor.services.refresh_secrets()
         variables_matter = signals.SECRETS in heard and self._folder.catalog.reads_variables()
         # A command may have stored what it loaded in an environment of its own.
-        if sweeping or variables_matter or signals.DAGS in heard:
+        loaded_elsewhere = signals.DAGS in heard and self._folder.catalog.is_behind_the_store()
+        if sweeping or variables_matter or loaded_elsewhere:
             self._folder.rescan()
-        if self._folder.turn(self._leadership.write):
+        if self._folder.turn(self._leadership.write) or signals.DAGS in heard:
             with self._database.read() as db:
                 self._agenda.read(db, now)
         if self._sweep_at == 0 or now < self._last_now:

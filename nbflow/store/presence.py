@@ -5,6 +5,7 @@ nobody locks is from before a reboot or a container's restart, or came with a co
 """
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -41,6 +42,18 @@ def announce(project: Project, process: ProcessRecord) -> ExitStack:
 def withdraw(project: Project, process_id: str) -> None:
     with suppress(OSError):
         _path(project, process_id).unlink()
+
+
+def pulse(project: Project, process_id: str) -> None:
+    """A sign of life that needs neither the database nor room on the disk."""
+    with suppress(OSError):
+        os.utime(_path(project, process_id))
+
+
+def last_pulse(project: Project, process_id: str) -> int | None:
+    with suppress(OSError):
+        return _path(project, process_id).stat().st_mtime_ns
+    return None
 
 
 def on_this_machine(project: Project, role: str) -> list[ProcessRecord]:

@@ -15,6 +15,8 @@ from nbflow.store.dialects import upsert
 from nbflow.store.tables import processes
 from nbflow.version import __version__
 
+_LONGEST_GAP = 6.0
+
 
 def new_id() -> str:
     return os.urandom(8).hex()
@@ -61,17 +63,21 @@ def runs_here(process: ProcessRecord) -> bool:
 
 
 class Silence:
-    """How long a process has not beaten, by a steady clock that no jump or sleep moves."""
+    """How long a process has not beaten, by a steady clock that no jump or sleep moves.
+
+    A long gap between two looks counts for little: what held up the watcher, such as a paused
+    machine or a locked database, has probably held up the process too.
+    """
 
     def __init__(self) -> None:
-        self._heard: dict[str, tuple[datetime, float]] = {}
+        self._heard: dict[str, tuple[object, float, float]] = {}
 
-    def seconds(self, process: ProcessRecord) -> float:
-        beat_at, since = self._heard.get(process.id, (None, 0.0))
-        if beat_at != process.beat_at:
-            since = time.monotonic()
-            self._heard[process.id] = process.beat_at, since
-        return time.monotonic() - since
+    def seconds(self, process: ProcessRecord, other_signs: object = None) -> float:
+        signs, now = (process.beat_at, other_signs), time.monotonic()
+        before, looked_at, silent = self._heard.get(process.id, (None, now, 0.0))
+        silent = silent + min(now - looked_at, _LONGEST_GAP) if signs == before else 0.0
+        self._heard[process.id] = signs, now, silent
+        return silent
 
 
 def _birth(process: psutil.Process) -> float:

@@ -29,14 +29,14 @@ def kill_tree(pid: int) -> None:
         kill_group(each)
 
 
-def kill_owned(owner: str) -> None:
-    """Ends what a dead driver started, found by the mark that it put in their environment."""
+def kill_owned(owner: str, number: int = signal.SIGKILL) -> None:
+    """Signals what a driver started, found by the mark that it put in their environment."""
     import psutil
 
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(OWNER_VARIABLE) == owner and process.pid != os.getpid():
-                process.kill()
+                process.send_signal(number)
 
 
 def _out_of_memory_kills() -> int:

@@ -8,9 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
-from zlib import crc32
 
-from nbflow.authoring import bridge
 from nbflow.authoring.connection import Connection
 from nbflow.authoring.exceptions import AirflowFailException, AirflowNotFoundException
 from nbflow.model.errors import InputError
@@ -21,7 +19,7 @@ from nbflow.operators.clients import CONNECT_TIMEOUT, known_secrets
 from nbflow.operators.email import send_email
 from nbflow.operators.http import HttpHook
 from nbflow.operators.slack.hooks import SlackHook, SlackWebhookHook
-from nbflow.system.files import replacing
+from nbflow.worker import receipts
 from nbflow.worker.alert_text import Alert, describe
 
 RETRY_PAUSES = (1, 3, 9)
@@ -34,15 +32,8 @@ def deliver(spec: DagSpec, job: Job) -> Outcome:
     alert = describe(spec, job.run, job.reason)
     problems = []
     for target in targets:
-        # A deadline stays missed, so each driver that takes the run up finds it so again.
-        receipt = bridge.project().run_folder(job.run.id) / f"deadline-{crc32(target.encode()):x}"
-        if job.reason == "deadline" and receipt.exists():
-            continue
         try:
-            _send(alert, target)
-            if job.reason == "deadline":
-                with replacing(receipt):
-                    pass
+            receipts.once(job.run, job.reason, target, partial(_send, alert, target))
             print(f"Sent the {job.reason} alert to {_shown(target)}.", flush=True)
         except Exception as error:
             problems.append(

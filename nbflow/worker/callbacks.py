@@ -13,6 +13,7 @@ from nbflow.model.base import utcnow
 from nbflow.model.messages import Job
 from nbflow.model.spec import DagSpec
 from nbflow.model.states import RunState, TaskState
+from nbflow.worker import receipts
 from nbflow.worker.failures import describe_failure
 
 _log = logging.getLogger("airflow.task")
@@ -59,7 +60,8 @@ def run_ended(spec: DagSpec, dag: DAG, job: Job) -> None:
     context = build_context(spec, job.run, last, dag)
     context["reason"] = "success" if succeeded else job.reason or job.run.reason or "task_failure"
     scope.context_maker = lambda: context
-    call_each(dag.on_success_callback if succeeded else dag.on_failure_callback, context)
+    callbacks = dag.on_success_callback if succeeded else dag.on_failure_callback
+    receipts.once(job.run, "callback", "", lambda: call_each(callbacks, context))
 
 
 def sla_missed(spec: DagSpec, dag: DAG, job: Job) -> None:

@@ -61,8 +61,26 @@ def test_a_unit_keeps_no_other_secret_unasked(project, monkeypatch):
     assert "isn't set" in nbflow("service", "install", "--print", "--env", "A=1", expect=2).stderr
 
 
+# As launchd.plist(5) gives them.
+LAUNCHD_KEYS = {
+    "Label": str,
+    "ProgramArguments": list,
+    "WorkingDirectory": str,
+    "EnvironmentVariables": dict,
+    "StandardOutPath": str,
+    "StandardErrorPath": str,
+    "RunAtLoad": bool,
+    "KeepAlive": dict,
+    "AbandonProcessGroup": bool,
+    "ProcessType": str,
+}
+
+
 def test_the_launchd_job_is_a_valid_property_list(odd_project):
-    job = plistlib.loads(unit_for(odd_project, "launchd").text.encode())
+    unit = unit_for(odd_project, "launchd")
+    job = plistlib.loads(unit.text.encode())
+    assert {key: type(value) for key, value in job.items()} == LAUNCHD_KEYS
+    assert unit.path.name == f"{job['Label']}.plist"
     assert job["ProgramArguments"][0] == sys.executable
     assert job["EnvironmentVariables"]["NBFLOW_HOME"] == str(odd_project.root)
 
