@@ -1,4 +1,4 @@
-"""Notes of who has been told about a run, so that a driver which takes it up tells only the rest."""
+"""Notes of who has been told about a run, so that the next driver tells only the rest."""
 
 from collections.abc import Callable
 from contextlib import suppress
