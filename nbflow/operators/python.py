@@ -1,8 +1,8 @@
 """Tasks that call a Python function."""
 
 import inspect
-from collections import ChainMap
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from types import GeneratorType
 from typing import Any
 
 from nbflow.authoring.context import CONTEXT_NAMES, Context, asked_for, refuse_missing_context
@@ -45,7 +45,9 @@ class FunctionOperator(BaseOperator):
     def call_function(self, context: Context) -> Any:
         given = self.op_kwargs
         # Callbacks look for the arguments in the context, but its own names must stay true.
-        context.update({name: given[name] for name in given if name not in CONTEXT_NAMES})
+        for name in given:
+            if name not in CONTEXT_NAMES:
+                context[name] = given[name]
         context["templates_dict"] = self.templates_dict
         self.op_kwargs = self.determine_kwargs(context)
         try:
@@ -56,14 +58,14 @@ class FunctionOperator(BaseOperator):
             import asyncio
 
             return asyncio.run(result)
-        if inspect.isgeneratorfunction(self.python_callable):
+        if type(result) is GeneratorType and inspect.isgeneratorfunction(self.python_callable):
             return _record_metadata(result, context)
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
         """As in Airflow, `op_kwargs` that the function doesn't take are left out."""
-        offered = ChainMap[str, Any](dict(self.op_kwargs), context)  # type: ignore[arg-type]
-        return asked_for(self.python_callable, self.op_args, offered)
+        function, args = self.python_callable, self.op_args
+        return asked_for(function, args, context) | asked_for(function, args, self.op_kwargs)
 
     def execute_callable(self) -> Any:
         return self.python_callable(*self.op_args, **self.op_kwargs)

@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from nbflow.store import prepared
+
 _WRITERS_LOCK = 0x6E62666C6F77
 
 
@@ -70,7 +72,7 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]
         return
     dialect, columns = connection.dialect, tuple(rows[0])
     if dialect.name == "sqlite" or len(rows) == 1:
-        connection.execute(_upsert(dialect.name, table, columns), rows)
+        prepared.write(connection, _upsert(dialect.name, table, columns), rows)
     else:  # PostgreSQL's driver spends a tenth of a millisecond on each set of parameters.
         statement = _upsert(dialect.name, table, columns, from_json=True)
         connection.execute(statement, {"rows": _as_json(dialect, table, rows)})

@@ -12,6 +12,7 @@ from nbflow.model.records import AssetEvent, RunRecord
 from nbflow.model.schedule import RunDates
 from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, RunType
+from nbflow.store import prepared
 from nbflow.store.columns import records
 from nbflow.store.tables import dags, runs
 
@@ -133,4 +134,4 @@ def change(db: sa.Connection, seen: RunRecord, **fields: Any) -> bool:
     Whoever changes a run or its tasks passes through here first.
     """
     guard = {"seen_id": seen.id, "seen_revision": seen.revision, "revision": seen.revision + 1}
-    return db.execute(_CHANGE, guard | fields).rowcount == 1
+    return prepared.write(db, _CHANGE, [guard | fields]) == 1

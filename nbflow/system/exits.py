@@ -3,9 +3,13 @@
 import os
 import signal
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 OWNER_VARIABLE = "NBFLOW_OWNER"
+
+# `signal.signal` without its search for the old handler's name, which costs a new fork 50 pages.
+set_handler = import_module("_signal").signal
 
 
 def kill_group(pid: int) -> None:

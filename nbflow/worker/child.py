@@ -17,10 +17,10 @@ from nbflow.system.remote import RemoteServices
 from nbflow.worker.forkserver import ForkServer
 
 
-def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
+def begin(control: int, calls: int) -> NoReturn:
     status = 1
     try:
-        _follow_orders(Channel(control), Channel(calls), fresh)
+        _follow_orders(Channel(control), Channel(calls))
         status = 0
     except NbflowError as error:
         print(error, file=sys.stderr)
@@ -29,31 +29,30 @@ def begin(control: int, calls: int, *, fresh: bool) -> NoReturn:
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
-        _flush()
-        os._exit(status)
+        _exit(status)
 
 
-def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> None:
-    project = Project.find() if fresh else bridge.project()
-    bridge.bind(project, RemoteServices(calls))
+def _follow_orders(channel: Channel, calls: Channel) -> None:
+    project, services = Project.find(), RemoteServices(calls)
+    bridge.bind(project, services)
     orders = channel.receive()
-    if fresh and isinstance(orders, Begin) and not orders.serve:
+    if isinstance(orders, Begin) and not orders.serve:
         _end_with_supervisor(calls)
-    while isinstance(orders, Begin) and orders.stand_by:
-        if result := _call_steps(orders):
+    servers = []  # Freeing one would copy its pages.
+    while isinstance(orders, Begin) and (orders.stand_by or orders.serve):
+        if orders.serve:
+            with ForkServer(channel, calls) as server:
+                result = _call_steps(orders)
+            servers.append((server, orders, result))
+            _flush()
+            if not server.serve(result):
+                return
+            bridge.bind(project, services)
+        elif result := _call_steps(orders):
             _flush()
             channel.send(Ready(result=result))
         orders = channel.receive()
     if not isinstance(orders, Begin):
-        return
-    if orders.serve:
-        with ForkServer(channel) as server:
-            result = _call_steps(orders)
-        _flush()
-        if descriptors := server.serve(result):
-            # This is a child. Returning would free what the server holds, and so copy its pages.
-            calls.close()
-            begin(*descriptors, fresh=False)
         return
     if orders.steps:
         result = _call_steps(orders)
@@ -63,6 +62,7 @@ def _follow_orders(channel: Channel, calls: Channel, fresh: bool) -> None:
         channel.send(Ready(result=None if entry else result))
     if entry:
         entry(channel)
+    _exit(0)  # Returning would free what the servers hold, and so copy their pages.
 
 
 def _call_steps(orders: Begin) -> Any:
@@ -80,6 +80,11 @@ def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
+
+
+def _exit(status: int) -> NoReturn:
+    _flush()
+    os._exit(status)
 
 
 def _end_with_supervisor(calls: Channel) -> None:
@@ -105,4 +110,4 @@ def _end_with_supervisor(calls: Channel) -> None:
 if __name__ == "__main__":
     for _stream in (sys.stdout, sys.stderr):
         _stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-    begin(int(sys.argv.pop(1)), int(sys.argv.pop(1)), fresh=True)
+    begin(int(sys.argv.pop(1)), int(sys.argv.pop(1)))

@@ -26,6 +26,7 @@ from nbflow.model.records import AssetEvent, Deferral, TaskDetail
 from nbflow.model.spec import RETURN_KEY, DagSpec
 from nbflow.model.states import TaskState
 from nbflow.store import values
+from nbflow.system.exits import set_handler
 from nbflow.worker import callbacks
 from nbflow.worker.failures import describe_failure
 
@@ -67,7 +68,7 @@ class Attempt:
     def run(self) -> Outcome:
         if self._job.test_mode:
             self._ti.xcoms.held = {}
-        signal.signal(signal.SIGTERM, self._on_termination)
+        set_handler(signal.SIGTERM, self._on_termination)
         try:
             outcome = self._succeed()
         except BaseException as error:
@@ -82,7 +83,8 @@ class Attempt:
 
     def _prepare(self) -> None:
         context = self._context
-        os.environ.update(self.environment)
+        for name, text in self.environment.items():
+            os.environ[name] = text
         if isinstance(self._task, MappedOperator):
             self._task = self._task.unmap(context)
             context.set_task(self._task)

@@ -19,6 +19,7 @@ from nbflow.model.spec import RETURN_KEY, DagSpec
 from nbflow.model.states import Dialect, RunState, RunType
 from nbflow.operators.python import PythonOperator
 from nbflow.system.channel import decode, encode
+from nbflow.system.exits import set_handler
 from nbflow.worker.execution import Attempt
 
 
@@ -26,12 +27,12 @@ def rehearse() -> None:
     if xcoms.backend_name():
         return  # It would be given the make-believe value to keep.
     spec, dag, job = _props()
-    handler = signal.getsignal(signal.SIGTERM)
+    handler = set_handler(signal.SIGTERM, signal.default_int_handler)
     attempt = Attempt(spec, dag, cast(Job, decode(job)), lambda message: None)
     inherited = {name: os.environ.get(name) for name in attempt.environment}
     encode(attempt.run())
     scope.context_maker = None
-    signal.signal(signal.SIGTERM, handler)
+    set_handler(signal.SIGTERM, handler)
     for name, value in inherited.items():
         if value is None:
             del os.environ[name]

@@ -1,0 +1,47 @@
+"""Runs the writes that each task causes straight on the driver's cursor.
+
+SQLAlchemy compiles them and converts their values. Its work around each call, which takes several
+times as long as the database's own, is left out.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+
+Row = Mapping[str, Any]
+
+
+def write(db: sa.Connection, statement: sa.Insert | sa.Update, rows: Sequence[Row]) -> int:
+    """How many rows it changed. `statement` is built once, and `rows` give the same names."""
+    text, parameters = _compiled(db.dialect, statement, tuple(rows[0]))
+    driver_error = db.dialect.loaded_dbapi.Error
+    try:
+        cursor = db.connection.cursor()
+        if len(rows) == 1:
+            cursor.execute(text, parameters(rows[0]))
+        else:
+            cursor.executemany(text, list(map(parameters, rows)))
+    except driver_error as error:
+        raise sa.exc.DBAPIError.instance(text, None, error, driver_error) from error
+    return cursor.rowcount
+
+
+@lru_cache(maxsize=128)
+def _compiled(
+    dialect: sa.Dialect, statement: sa.Insert | sa.Update, given: tuple[str, ...]
+) -> tuple[str, Callable[[Row], Any]]:
+    compiled: Any = statement.compile(dialect=dialect, column_keys=list(given))
+    defaults = {column.key: column.default.arg for column in compiled.insert_prefetch}
+    converters = [
+        (name, compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect))
+        for name in compiled.positiontup or compiled.params
+    ]
+
+    def parameters(row: Row) -> Any:
+        row = {**defaults, **row} if defaults else row
+        values = {name: convert(row[name]) if convert else row[name] for name, convert in converters}
+        return tuple(values.values()) if dialect.positional else values
+
+    return compiled.string, parameters

@@ -1,0 +1,44 @@
+"""Spares a fork server the hooks that mend locks which other threads held during a fork.
+
+It has no other threads, and running them would copy a hundred pages for each child.
+"""
+
+import gc
+import logging
+import os
+from functools import cache
+from typing import Any
+
+
+class LockHooks:
+    """Those of `threading` and `logging`. Any other hook, such as the user's, runs as usual."""
+
+    def __init__(self) -> None:
+        self._lists = _hook_lists()
+        self._before: list[tuple[list[Any], list[Any]]] = []
+
+    def pause(self) -> None:
+        self._before = [(hooks, hooks[:]) for hooks in self._lists]
+        for hooks in self._lists:
+            hooks[:] = [hook for hook in hooks if not _mends_locks(hook)]
+
+    def resume(self) -> None:
+        """In the child, which may start threads and then fork."""
+        for hooks, before in self._before:
+            hooks[:] = before
+
+
+@cache
+def _hook_lists() -> list[list[Any]]:
+    """The interpreter's own, found by a hook that is in each. Call it before `gc.freeze`."""
+    marker = [].clear
+    os.register_at_fork(before=marker, after_in_parent=marker, after_in_child=marker)
+    lists = [each for each in gc.get_referrers(marker) if type(each) is list]
+    for hooks in lists:
+        hooks.remove(marker)
+    return lists
+
+
+def _mends_locks(hook: Any) -> bool:
+    of_the_lock = getattr(hook, "__self__", None) is vars(logging)["_lock"]
+    return of_the_lock or getattr(hook, "__module__", None) in ("threading", "logging")
