@@ -4,7 +4,6 @@ import ast
 import linecache
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from types import FrameType
 
 from nbflow.airflow import index, plugins
@@ -33,6 +32,8 @@ def _suggestion(dotted: str) -> str | None:
     module, _, name = dotted.rpartition(".")
     if module not in index.LISTINGS:
         return None
+    from difflib import get_close_matches
+
     close = get_close_matches(name, index.names_in(module), n=1, cutoff=0.9)
     return f"Did you mean {close[0]}?" if close else None
 

@@ -7,8 +7,9 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from nbflow.authoring.exceptions import AirflowException
 
@@ -173,6 +174,10 @@ class Renderer:
         given = self._trigger_values
         return given.settle_for_task(given.mark_within(value), language)
 
+    def may_change(self, text: str) -> bool:
+        is_untidy = self._tidies and ("\r" in text or text.endswith("\n"))
+        return self._native or self._own_syntax or has_markers(text) or is_untidy
+
     def _render_text(self, text: str, language: Language | None) -> Any:
         is_file = text.endswith(self._extensions)
         if self._built and self._trigger_values:
@@ -180,8 +185,7 @@ class Renderer:
             is_file = is_file and text == held
         watched = bool(language and self._trigger_values)
         result: Any = text
-        is_template = is_file or self._native or self._own_syntax or has_markers(text)
-        if is_template or (self._tidies and ("\r" in text or text.endswith("\n"))):
+        if is_file or self.may_change(text):
             result = self._through_jinja(text, is_file, watched)
         if (watched or self._built) and isinstance(result, str):
             return self._trigger_values.settle_for_task(result, language)
@@ -261,19 +265,22 @@ def render_value(value: Any, context: Context, native: bool = False) -> Any:
 
 def precompile(dag: DAG, most: int = 50) -> None:
     """Done once before forking, so that each task's process only has to render."""
-    from itertools import islice
-
-    found = (
-        (task, text) for task in dag.tasks for text in _templates_in(task.template_field_values())
-    )
-    for task, text in islice(found, most):
+    for task, text in islice(_templates_in(dag), most):
         with suppress(Exception):  # The task will meet the same error, and report it.
             dag.templating.compile(text, dag.templating.environment(_is_native(task)))
 
 
-def _templates_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and has_markers(value):
+def _templates_in(dag: DAG) -> Iterator[tuple[BaseOperator, str]]:
+    for task in dag.tasks:
+        renderer = Renderer(cast("Context", {}), task)
+        for text in _texts_in(task.template_field_values()):
+            if renderer.may_change(text) or text.endswith(tuple(task.template_ext)):
+                yield task, text
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
+            yield from _texts_in(item)

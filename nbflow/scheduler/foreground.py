@@ -76,9 +76,9 @@ class Foreground:
                 self._servers.warm_for_notebook(file.dags[0].imports)
             future.set_result(file)
 
-        self._loader.to_run.update(paths if to_run else ())
+        load = partial(self._loader.load, to_run=to_run)
         for path, future in zip(paths, futures, strict=True):
-            self._loop.call_soon_threadsafe(self._loader.load, path, partial(loaded, future))
+            self._loop.call_soon_threadsafe(load, path, partial(loaded, future))
         return futures
 
     def own(

@@ -34,14 +34,15 @@ def _compiled(
 ) -> tuple[str, Callable[[Row], Any]]:
     compiled: Any = statement.compile(dialect=dialect, column_keys=list(given))
     defaults = {column.key: column.default.arg for column in compiled.insert_prefetch}
+    names = compiled.positiontup or list(compiled.params)
     converters = [
         (name, compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect))
-        for name in compiled.positiontup or compiled.params
+        for name in names
     ]
 
     def parameters(row: Row) -> Any:
         row = {**defaults, **row} if defaults else row
-        values = {name: convert(row[name]) if convert else row[name] for name, convert in converters}
-        return tuple(values.values()) if dialect.positional else values
+        values = [convert(row[name]) if convert else row[name] for name, convert in converters]
+        return values if dialect.positional else dict(zip(names, values, strict=True))
 
     return compiled.string, parameters

@@ -1,6 +1,5 @@
 """Calling the user's callbacks, and sending the mails that `email_on_*` asks for."""
 
-import html
 import logging
 from types import SimpleNamespace
 from typing import Any
@@ -29,6 +28,8 @@ def call_each(callbacks: Any, *arguments: Any) -> None:
 
 
 def mail(recipients: Any, subject: str, text: str) -> None:
+    import html
+
     from nbflow.operators.email import send_email
 
     try:

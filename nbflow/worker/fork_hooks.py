@@ -6,6 +6,7 @@ It has no other threads, and running them would copy a hundred pages for each ch
 import gc
 import logging
 import os
+import threading
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ class LockHooks:
 
     def __init__(self) -> None:
         self._lists = _hook_lists()
+        self._main_thread = vars(threading.main_thread())
         self._before: list[tuple[list[Any], list[Any]]] = []
 
     def pause(self) -> None:
@@ -26,6 +28,7 @@ class LockHooks:
         """In the child, which may start threads and then fork."""
         for hooks, before in self._before:
             hooks[:] = before
+        self._main_thread["_native_id"] = threading.get_native_id()  # Their one other duty.
 
 
 @cache

@@ -119,21 +119,21 @@ class Forking:
         server.on_output = lambda text: self.on_output(text)
         self._expect_ready(server)
 
-    def keep_spare(self, warm_up: Step) -> None:
-        """Forks the next child ahead of need."""
-        if self.forkable and (self._spare is None or self._spare.ended):
-            self._spare = launch(self, Begin((warm_up,), stand_by=True))
+    def keep_spare(self, *warm_up: Step) -> None:
+        """Starts the next child ahead of need."""
+        if self._spare is None or self._spare.ended:
+            self._spare = launch(self, Begin(warm_up, stand_by=True))
             self._spare.is_busy = False
 
     def assign_spare(self, orders: Begin) -> Child | None:
-        if self.forkable:
-            spare, self._spare = self._spare, None
-            if spare is None or spare.ended:
-                return None
+        spare, self._spare = self._spare, None
+        if spare and not spare.ended:
             spare.assign(orders)
-        elif spare := self._parent.assign_spare(self._with_step(orders)):
+            return spare
+        if not self.forkable and (spare := self._parent.assign_spare(self._with_step(orders))):
             self._expect_ready(spare)
-        return spare
+            return spare
+        return None
 
     def start(self, child: Child, orders: Begin) -> None:
         if not self.forkable:

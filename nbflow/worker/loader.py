@@ -4,6 +4,8 @@ import os
 from asyncio import TimerHandle
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -22,20 +24,30 @@ _SLOW_SECONDS = 0.5  # A load that takes longer stops holding up the files behin
 _MOST_SLOW = 32
 
 
+@dataclass(eq=False)
+class _Load:
+    path: Path
+    done: Loaded
+    to_run: bool
+    timers: list[TimerHandle] = field(default_factory=list)
+
+
 class Loader:
     def __init__(self, servers: WarmServers) -> None:
         self._servers, self._supervisor = servers, servers.supervisor
-        self._queue: deque[tuple[Path, Loaded]] = deque()
-        self._notebooks: deque[tuple[Path, Loaded]] = deque()
-        self.to_run: set[Path] = set()  # Their processes are kept, so that a run needn't load them.
-        self._quick: set[Child] = set()
-        self._running: set[Child] = set()
+        self._queue: deque[_Load] = deque()
+        self._notebooks: deque[_Load] = deque()
+        self._quick: set[_Load] = set()
+        self._running: set[_Load] = set()
 
-    def load(self, path: Path, done: Loaded, urgent: bool = False) -> None:
-        """Calls `done` later, on the loop, whatever the file does."""
+    def load(self, path: Path, done: Loaded, urgent: bool = False, to_run: bool = False) -> None:
+        """Calls `done` later, on the loop, whatever the file does.
+
+        With `to_run` the process is kept, so that a run needn't load the file again.
+        """
         is_python = path.suffix.lower() == ".py"
         queue = self._queue if is_python else self._notebooks
-        (queue.appendleft if urgent else queue.append)((path, done))
+        (queue.appendleft if urgent else queue.append)(_Load(path, done, to_run))
         if is_python:
             self._supervisor.loop.call_soon(self._start_more)
         elif len(queue) == 1:
@@ -45,91 +57,94 @@ class Loader:
         """One a turn of the loop, so that a thousand hold up no tick."""
         from nbflow.notebook.loading import load_notebook_file
 
-        path, done = self._notebooks.popleft()
+        load = self._notebooks.popleft()
         if self._notebooks:
             self._supervisor.loop.call_soon(self._load_notebook)
         try:
-            loaded = load_notebook_file(path, self._supervisor.project)
+            loaded = load_notebook_file(load.path, self._supervisor.project)
             msgspec.json.encode(loaded)  # What can't be stored would hold up every other file.
         except Exception as error:  # One odd file must not stop the scheduler that reads it.
-            loaded = self._failed(path, f"Can't read it: {summary(error)}")
-        done(loaded)
+            loaded = self._failed(load.path, f"Can't read it: {summary(error)}")
+        load.done(loaded)
 
     def _start_more(self) -> None:
         if self._queue and not self._running:
             self._servers.renew_if_stale()
         width = 2 * (os.cpu_count() or 1)
         while self._queue and len(self._quick) < width and len(self._running) < width + _MOST_SLOW:
-            self._start(*self._queue.popleft())
+            self._start(self._queue.popleft())
 
-    def _start(self, path: Path, done: Loaded, used: tuple[Forking, Child] | None = None) -> None:
+    def _start(self, load: _Load, used: tuple[Forking, Child] | None = None) -> None:
         """`used` is a process in which another file has left no trace, and its server."""
-        loop, patience = self._supervisor.loop, self._supervisor.project.settings.load_timeout
-        parent = self._servers.python(peek(path))
-        keep = path in self.to_run and parent.forkable
-        self.to_run.discard(path)
-        step = Step(f"nbflow.worker.{'python_dags' if keep else 'shared_loading'}:load", str(path))
+        keep = load.to_run and self._supervisor.project.settings.forks
+        source = peek(load.path)
+        server = self._servers.for_run(source) if keep else self._servers.for_loading(source)
+        module = "python_dags:load_to_run" if keep else "shared_loading:load"
+        step = Step(f"nbflow.worker.{module}", str(load.path))
         orders = Begin((step,), serve=keep, stand_by=not keep)
-        if used and used[0] is parent and not keep:
+        if used and used[0] is server and not keep:
             child = used[1]
             child.assign(orders)
         else:
-            child = launch(parent, orders)
+            child = launch(server, orders)
             if used:
                 used[1].control.finish_sending()
-        self._quick.add(child)
-        self._running.add(child)
-        timers: list[TimerHandle] = []
+        self._quick.add(load)
+        self._running.add(load)
+        child.on_start = partial(self._start_clock, load, child)
+        child.on_message = partial(self._hear, load, child, server, orders)
+        child.on_exit = partial(self._ended, load, child)
 
-        def finish(loaded: LoadedFile, may_go_on: bool = False) -> None:
-            for timer in timers:
-                timer.cancel()
-            self._running.discard(child)
-            self._quick.discard(child)
-            if may_go_on and self._queue and not child.ended:
-                self._start(*self._queue.popleft(), (parent, child))
-            elif not child.is_server:
-                child.control.finish_sending()
-            self._start_more()
-            done(self._masked(loaded))
+    def _start_clock(self, load: _Load, child: Child) -> None:
+        loop, patience = self._supervisor.loop, self._supervisor.project.settings.load_timeout
 
         def make_way() -> None:
-            self._quick.discard(child)
+            self._quick.discard(load)
             self._start_more()
 
         def give_up() -> None:
             remedy = "Move slow work from the top of the file into a task, or raise the setting"
-            finish(
-                self._failed(path, f"Loading took over {patience:g} s. {remedy} `load_timeout`.")
-            )
+            message = f"Loading took over {patience:g} s. {remedy} `load_timeout`."
             child.kill()
+            self._finish(load, self._failed(load.path, message))
 
-        def started() -> None:
-            if child in self._running:
-                timers.append(loop.call_later(_SLOW_SECONDS, make_way))
-                timers.append(loop.call_later(patience, give_up))
+        if load in self._running:
+            load.timers += (
+                loop.call_later(_SLOW_SECONDS, make_way),
+                loop.call_later(patience, give_up),
+            )
 
-        def hear(message: Message) -> None:
-            if not (isinstance(message, Ready) and child in self._running):
-                return
-            result = [message.result, False] if keep else message.result
-            try:
-                loaded, left_no_trace = msgspec.convert(result, tuple[LoadedFile, bool])
-            except msgspec.ValidationError as error:
-                problem = "A setting has the wrong type, or is a number that isn't finite"
-                finish(self._failed(path, f"{problem}: {error}."))
-                return
-            if keep and message.forkable:
-                server = self._servers.loaded[loaded.source] = Forking(parent, step)
-                server.serve_from(child)
-            finish(loaded, left_no_trace)
+    def _hear(
+        self, load: _Load, child: Child, server: Forking, orders: Begin, message: Message
+    ) -> None:
+        if not (isinstance(message, Ready) and load in self._running):
+            return
+        try:
+            loaded, reusable = msgspec.convert(message.result, tuple[LoadedFile, bool])
+        except msgspec.ValidationError as error:
+            problem = "A setting has the wrong type, or is a number that isn't finite"
+            loaded, reusable = self._failed(load.path, f"{problem}: {error}."), False
+        if reusable and orders.serve and message.forkable:
+            kept = self._servers.loaded[loaded.source] = Forking(server, orders.steps[0])
+            kept.serve_from(child)
+        elif reusable and orders.stand_by and self._queue and not child.ended:
+            self._start(self._queue.popleft(), (server, child))
+        else:
+            child.control.finish_sending()
+        self._finish(load, loaded)
 
-        def ended(code: int | None) -> None:
-            if child in self._running:
-                said = f"The process that loaded it {child.ending(code)}.\n{child.tail}"
-                finish(self._failed(path, said.strip()))
+    def _ended(self, load: _Load, child: Child, code: int | None) -> None:
+        if load in self._running:
+            said = f"The process that loaded it {child.ending(code)}.\n{child.tail}"
+            self._finish(load, self._failed(load.path, said.strip()))
 
-        child.on_start, child.on_message, child.on_exit = started, hear, ended
+    def _finish(self, load: _Load, loaded: LoadedFile) -> None:
+        for timer in load.timers:
+            timer.cancel()
+        self._running.discard(load)
+        self._quick.discard(load)
+        self._start_more()
+        load.done(self._masked(loaded))
 
     def _failed(self, path: Path, message: str) -> LoadedFile:
         file = self._supervisor.project.relative(path)

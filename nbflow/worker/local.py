@@ -11,9 +11,10 @@ from nbflow.worker.hosts import Host
 from nbflow.worker.launchers import Forking, launch
 from nbflow.worker.logs import Log
 from nbflow.worker.processes import Child, not_started
-from nbflow.worker.warm import HOST, WarmServers
+from nbflow.worker.warm import WarmServers
 
 _TASK = Begin(entry="nbflow.worker.task_process:main")
+_HOST = Begin(entry="nbflow.worker.notebook_host:main")
 _TRIGGERER = Begin(entry="nbflow.worker.triggerer:main")
 _LINGER_SECONDS = 5  # How long a run that only waits keeps its fork server.
 _OWN_TIMEOUT_SECONDS = 0.5  # A task gets this long to raise its timeout itself.
@@ -86,7 +87,7 @@ class LocalExecutor:
 def _dag_server(servers: WarmServers, dag: PinnedDag, parent: Forking | None = None) -> Forking:
     step = Step("nbflow.worker.python_dags:load_pinned", dag)
     patience = servers.supervisor.project.settings.load_timeout
-    return Forking(parent or servers.python(dag.source), step, patience)
+    return Forking(parent or servers.for_run(dag.source), step, patience)
 
 
 class _RunProcesses:
@@ -146,7 +147,7 @@ class _RunProcesses:
 
     def _launcher(self) -> Forking:
         if self._dag.spec.kind == "notebook":
-            return self._servers.python()
+            return self._servers.for_loading()
         if self._server is None:
             self._server = _dag_server(self._servers, self._dag, self._loaded)
             first, *others = self._dag.spec.tasks or (None,)
@@ -157,7 +158,7 @@ class _RunProcesses:
 
     def _host(self, key: tuple[str, int]) -> Host:
         if key not in self._hosts or self._hosts[key].child.ended:
-            child = launch(self._launcher(), HOST) if key[0] else self._servers.take_host()
+            child = launch(self._launcher() if key[0] else self._servers.hosts(), _HOST)
             self._hosts[key] = Host(child, self._dag, self._servers, "The notebook's process")
         return self._hosts[key]
 

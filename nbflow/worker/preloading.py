@@ -5,11 +5,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 
+TEMPLATING = ("jinja2.ext", "nbflow.authoring.jinja", "nbflow.operators.bash")
+_TEMPLATE_SIGNS = re.compile(r"\{[{%]|bash|sql|template|jinja", re.IGNORECASE)
 # Only libraries that are known to survive a fork.
 _LIBRARIES = ("numpy", "pandas")
 _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.MULTILINE)
 # These libraries read such variables once, on import, so a file that sets them must come first.
 _TUNING = re.compile(r"_NUM_THREADS|_MAX_THREADS|\b(NPY|PANDAS|ARROW|OPENBLAS)_[A-Z]")
+
+
+def needs_templates(source: str) -> bool:
+    """A guess. If it is wrong, the run's own server imports what is missing."""
+    return bool(_TEMPLATE_SIGNS.search(source))
 
 
 def imported_by(source: str) -> tuple[str, ...]:

@@ -32,7 +32,14 @@ _pinned: tuple[DagSpec, DAG | BaseException] | None = None
 _loaded: dict[tuple[str, str], list[DAG]] = {}  # By path and source.
 
 
-def load(path: str) -> LoadedFile:
+def load_to_run(path: str) -> tuple[LoadedFile, bool]:
+    """Keeps the DAGs for `load_pinned`, so that this process can always go on to run one."""
+    loaded, dags = load(path)
+    _loaded[os.path.realpath(path), loaded.source] = dags
+    return loaded, True
+
+
+def load(path: str) -> tuple[LoadedFile, list[DAG]]:
     file, source = bridge.project().relative(Path(path)), ""
     specs: dict[str, DagSpec] = {}
     errors: list[LoadError] = []
@@ -40,7 +47,7 @@ def load(path: str) -> LoadedFile:
     try:
         source = _read(path)
         airflow.check_imports(source)
-        dags = _loaded[os.path.realpath(path), source] = _execute(loading, source)
+        dags = _execute(loading, source)
     except BaseException as error:
         dags, errors = [], [_load_error(error, path, file)]
     for dag in dags:
@@ -51,7 +58,8 @@ def load(path: str) -> LoadedFile:
             specs.pop(dag.dag_id, None)
             errors.append(_load_error(error, path, file, dag.defined_at))
     variables = tuple(sorted(loading.variables))
-    return LoadedFile(file, source, tuple(specs.values()), tuple(errors), read_variables=variables)
+    loaded = LoadedFile(file, source, tuple(specs.values()), tuple(errors))
+    return replace(loaded, read_variables=variables), dags
 
 
 def _repeated(spec: DagSpec, earlier: DagSpec) -> DagSpec:

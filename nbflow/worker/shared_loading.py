@@ -29,7 +29,7 @@ _MAY_PATCH = re.compile(
 def load(path: str) -> tuple[LoadedFile, bool]:
     before, search_path = _surroundings(), sys.path[:]
     with recording_reads(path) as read_files:
-        loaded = python_dags.load(path)
+        loaded, _ = python_dags.load(path)
     sys.path[:] = search_path
     packages = {name.partition(".")[0] for name in imported_names(loaded.source)}
     left_no_trace = (

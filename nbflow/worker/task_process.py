@@ -27,14 +27,12 @@ from nbflow.worker.rehearsal import rehearse
 
 _NEEDED = (
     "graphlib",
-    "jinja2.ext",
     "pendulum",
     "nbflow.airflow.aliases",
     "nbflow.airflow.configuration",
     "nbflow.authoring.decorators",
     "nbflow.authoring.hooks",
-    "nbflow.authoring.jinja",
-    "nbflow.operators.bash",
+    "nbflow.authoring.trigger_values",
     "nbflow.operators.empty",
     "nbflow.store.pickling",
     "nbflow.worker.shared_loading",

@@ -6,15 +6,14 @@ from contextlib import suppress
 
 from nbflow import version
 from nbflow.model.launch import KERNEL_DEFAULTS
-from nbflow.model.messages import Begin, Step
+from nbflow.model.messages import Step
 from nbflow.system.exits import kill_tree
-from nbflow.worker.launchers import Forking, Fresh, Launcher, launch
-from nbflow.worker.preloading import imported_by, preloadable
-from nbflow.worker.processes import Child, Supervisor
+from nbflow.worker.launchers import Forking, Fresh, Launcher
+from nbflow.worker.preloading import TEMPLATING, imported_by, needs_templates, preloadable
+from nbflow.worker.processes import Supervisor
 
-HOST = Begin(entry="nbflow.worker.notebook_host:main")
 _WARM_UP = Step("nbflow.worker.task_process:warm_up", None)
-_KEPT_SERVERS = 6
+_KEPT_SERVERS = 7
 
 
 class WarmServers:
@@ -23,15 +22,21 @@ class WarmServers:
         self.fresh = Fresh(supervisor)
         self._fresh_for_kernels = Fresh(supervisor, KERNEL_DEFAULTS)
         self._servers: dict[tuple[str, ...], Forking] = {}  # The latest used comes last.
-        self._spare_host: Child | None = None
+        self._latest_is_plain = True
         self._packages, self._own = _packages_stamp(), _own_stamp()
         self.loaded: dict[str, Forking] = {}  # By source: those that loaded a file, for its run.
 
-    def python(self, source: str = "") -> Forking:
-        lean = self._server(self.fresh, "nbflow.worker.task_process:preload")
+    def for_run(self, source: str = "") -> Forking:
+        """The smallest that suits the file: each megabyte adds a hundredth to a task's cost."""
+        plain = not (needs_templates(source) or imported_by(source))
+        self._latest_is_plain = plain
+        return self._plain() if plain else self.for_loading(source)
+
+    def for_loading(self, source: str = "") -> Forking:
+        server = self._server(self._plain(), "nbflow.worker.preloading:preload", TEMPLATING)
         if libraries := imported_by(source):
-            return self._server(lean, "nbflow.worker.preloading:preload", libraries)
-        return lean
+            return self._server(server, "nbflow.worker.preloading:preload", libraries)
+        return server
 
     def hosts(self) -> Forking:
         return self._server(self.fresh, "nbflow.worker.notebook_host:preload")
@@ -41,16 +46,11 @@ class WarmServers:
         return self._server(self._fresh_for_kernels, function, preloadable(imports))
 
     def warm_for_python(self) -> None:
-        self.python().keep_spare(_WARM_UP)
+        (self._plain() if self._latest_is_plain else self.for_loading()).keep_spare(_WARM_UP)
 
     def warm_for_notebook(self, imports: tuple[str, ...]) -> None:
         self.kernels(imports).warm()
-        if self._spare_host is None or self._spare_host.ended:
-            self._spare_host = launch(self.hosts(), HOST)
-
-    def take_host(self) -> Child:
-        host, self._spare_host = self._spare_host, None
-        return host if host and not host.ended else launch(self.hosts(), HOST)
+        self.hosts().keep_spare()
 
     def renew_if_stale(self) -> None:
         """After a package was installed, upgraded or removed, unless that is nbflow itself.
@@ -62,9 +62,6 @@ class WarmServers:
             self.retire()
 
     def retire(self) -> None:
-        if self._spare_host:
-            self._spare_host.kill()
-            self._spare_host = None
         for servers in (self.loaded, self._servers):
             while servers:
                 servers.popitem()[1].retire()
@@ -81,6 +78,9 @@ class WarmServers:
                 kill_tree(child.pid)
         self.fresh.join(seconds=3)
         self._fresh_for_kernels.join(seconds=3)
+
+    def _plain(self) -> Forking:
+        return self._server(self.fresh, "nbflow.worker.task_process:preload")
 
     def _server(self, parent: Launcher, function: str, imports: tuple[str, ...] = ()) -> Forking:
         key = (function, *imports)

@@ -56,6 +56,54 @@ def test_each_task_has_a_process_a_log_and_random_numbers_of_its_own(project, st
     assert "raw \ufffd\nfrom a child\n" in log_of(project, "a")
 
 
+def test_a_task_may_use_threads_and_fork_as_in_any_process(project, start_method):
+    tasks = run(
+        project,
+        """
+        import logging, threading
+
+        forks = []
+        os.register_at_fork(after_in_child=lambda: forks.append(1))
+
+        @task
+        def fork_beside_a_thread():
+            handler, holds, done = logging.root.handlers[0], threading.Event(), threading.Event()
+
+            def hold():
+                logging.getLogger("from a thread")
+                with handler.lock:
+                    holds.set()
+                    done.wait()
+
+            threading.Thread(target=hold).start()
+            holds.wait()
+            before = len(forks)
+            if not (pid := os.fork()):
+                found = [handler.lock.acquire(False), threading.active_count(), len(forks) - before]
+                os._exit(found != [True, 1, 1])
+            done.set()
+            return os.waitpid(pid, 0)[1], threading.main_thread().native_id == os.getpid()
+
+        with DAG("d"):
+            fork_beside_a_thread() >> fork_beside_a_thread()
+    """,
+    )
+    assert list(returned(tasks).values()) == [[0, True]] * 2
+
+
+@pytest.mark.parametrize(("argument", "has_jinja"), [("'a'", False), ("'{' + '{ 1 }}'", True)])
+def test_the_renderer_is_imported_before_the_fork_only_where_needed(project, argument, has_jinja):
+    tasks = run(
+        project,
+        f"""
+        with DAG("d"):
+            task(lambda: "jin" + "ja2" in sys.modules, task_id="first")()
+            task(len, task_id="second")({argument})
+    """,
+    )
+    assert returned(tasks) == {"first": has_jinja, "second": 1}
+
+
 def test_a_seed_at_the_top_of_the_file_holds(project, start_method):
     tasks = run(
         project,

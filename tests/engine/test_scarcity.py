@@ -57,7 +57,7 @@ def test_a_refused_fork_fails_only_its_task(project):
 
         def scarce():
             serves_a_run = sys.modules["nbflow.worker.python_dags"]._pinned
-            if refusals and serves_a_run and sys._getframe(1).f_code.co_name == "_fork":
+            if refusals and serves_a_run and sys._getframe(1).f_code.co_name == "_fork_on_request":
                 raise OSError(refusals.pop(), "")
             return fork()
 
