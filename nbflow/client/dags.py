@@ -3,7 +3,7 @@
 import builtins
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from nbflow.client import sources, summaries
@@ -45,7 +45,7 @@ class Dags:
         if not self._database.exists():
             return []
         with self._database.read() as db:
-            return history.dag_ids(db)
+            return dags.ids(db)
 
     def list(
         self, recent: int = RECENT_RUNS, search: str = "", limit: int | None = None
@@ -69,12 +69,21 @@ class Dags:
             found = dags.run_lately(look.db, limit)
             return [summary(look, record) for record in found]
 
-    def records(self) -> builtins.list[DagRecord]:
+    def matching(
+        self, pattern: str, tags: Collection[str], only_active: bool, paused: bool | None
+    ) -> builtins.list[str]:
+        """The ids that hold `pattern`, read as by SQL's ILIKE, of DAGs with any of `tags`."""
+        if not self._database.exists():
+            return []
+        with self._database.read() as db:
+            return dags.matching(db, pattern, tags, only_active, paused)
+
+    def records(self, dag_ids: Collection[str] | None = None) -> builtins.list[DagRecord]:
         """What is stored of each, which is far quicker to get than its summary."""
         if not self._database.exists():
             return []
         with self._database.read() as db:
-            return dags.find(db)
+            return dags.find(db) if dag_ids is None else dags.named(db, dag_ids)
 
     def summaries(self, records: Iterable[DagRecord]) -> builtins.list[DagSummary]:
         """Without their recent runs."""
@@ -127,7 +136,7 @@ class Dags:
         if path := sources.file_named(target):
             catalog.refresh(self._database)
             file = self._project.relative(path)
-            outlines = (record.outline for record in self.records() if record.in_folder)
+            outlines = (each.outline for each in self.records(self.of_file(path)) if each.in_folder)
             found = [spec.dag_id for spec in outlines if spec.source_file == file]
             if len(found) > 1:
                 raise InputError(
@@ -237,10 +246,10 @@ class Dags:
     def delete(self, dag_id: str) -> int:
         """Forgets a DAG and its runs, and returns how many those were. Its file stays."""
         with editing(self._database, signals.DAGS, signals.RUNS) as look:
-            look.dag(dag_id)
+            record = look.dag(dag_id)
             refuse_if_running(runs.find(look.db, RunQuery((dag_id,), states=(RunState.RUNNING,))))
             deleted = run_edits.delete(look.db, tables.runs.c.dag_id == dag_id)
-            dags.delete(look.db, dag_id)
+            dags.delete(look.db, record, utcnow())
         trash.remove_runs(self._project, deleted)
         return len(deleted)
 

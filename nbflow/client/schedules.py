@@ -95,21 +95,23 @@ class Schedules:
 
     def remove(self, target: sources.Target) -> str:
         """Deletes the schedule file of a DAG id or a notebook, and returns its name. Runs stay."""
-        path, every = sources.file_named(target), self.list()
-        found = [each for each in every if each.dag_id == target]
-        if path:
-            file = self._project.relative(path)
-            found = [each for each in every if file in (each.file, each.notebook)]
+        relative, every = self._project.relative, [*self._files()]
+        ids = {path: _id_of(path, settings) for path, _, settings in every}
+        found = [path for path, dag_id in ids.items() if dag_id == target]
+        if given := sources.file_named(target):
+            file = relative(given)
+            found = [path for path, named, _ in every if file in (relative(path), relative(named))]
         if not found:
-            known = [each.dag_id for each in every]
-            raise NotFound.among("schedule file for", str(target), known, "Pause the DAG instead.")
+            remedy = "Pause the DAG instead."
+            raise NotFound.among("schedule file for", str(target), ids.values(), remedy)
         if len(found) > 1:
-            names = ", ".join(each.dag_id for each in found)
+            names = ", ".join(ids[path] for path in found)
             raise InputError(f"{target} has several schedules: {names}. Name one of them.")
-        (self._project.root / found[0].file).unlink()
+        file = relative(found[0])
+        found[0].unlink()
         if self._database.exists():
-            catalog.refresh(self._database, only=found[0].file)
-        return found[0].file
+            catalog.refresh(self._database, only=file)
+        return file
 
     def follow_rename(self, old: sources.Target, new: sources.Target) -> builtins.list[str]:
         """Points schedules at a notebook or folder that has moved. Returns the files changed."""
@@ -124,12 +126,11 @@ class Schedules:
 
     def _files(self) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
         """Each readable schedule file, with its notebook and its settings."""
-        for name in list_folder(self._project.dags, self._project.settings).names:
-            if name.lower().endswith(schedule_file.SUFFIX):
-                with suppress(InputError):
-                    path = Path(name)
-                    settings = schedule_file.read_schedule_file(path)
-                    yield path, schedule_file.notebook_of(path, settings), settings
+        project = self._project
+        for path in list_folder(project.dags, project.settings, (schedule_file.SUFFIX,)).files:
+            with suppress(InputError):
+                settings = schedule_file.read_schedule_file(path)
+                yield path, schedule_file.notebook_of(path, settings), settings
 
     def _notebook(self, target: sources.Target) -> tuple[Path, str | None]:
         """The notebook, and the id if that is how it was named."""

@@ -104,15 +104,12 @@ def current(
     database: "Database", target: Target, dag_id: str | None = None, subdir: Target | None = None
 ) -> PinnedDag:
     """Like `load_target`, but a DAG in dags/ is loaded only if something that it read changed."""
-    from nbflow.store import versions
-
     if subdir or file_named(target):
         return load_target(database, target, dag_id, subdir)
-    record = discover(database, str(target))
-    if not record.in_folder or record.problem:
-        return as_it_is_now(database, record.outline)
-    with database.read() as db:
-        return versions.pinned(db, record.version)
+    if stored := _stored_if_current(database, _recorded(database, str(target))):
+        return stored
+    found = discover(database, str(target))
+    return _stored_if_current(database, found) or as_it_is_now(database, found.outline)
 
 
 def begin_loading(
@@ -187,7 +184,7 @@ def _apart_from_namesakes(
 def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagRecord":
     """The DAG's record, after a look at dags/. Without `reload`, that is only if it is unknown."""
     from nbflow.scheduler import catalog
-    from nbflow.store import dag_files, history
+    from nbflow.store import dag_files, dags
 
     found = _recorded(database, dag_id)
     if found and (not reload or catalog.is_kept_elsewhere(database)):
@@ -202,7 +199,7 @@ def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagReco
     known, remedy = [], f"Name a file, or put it in {database.project.dags}."
     if database.exists():
         with database.read() as db:
-            known, errors = history.dag_ids(db), dag_files.errors(db)
+            known, errors = dags.ids(db), dag_files.errors(db)
         remedy = f"These files didn't load:\n{_some(errors)}" if errors else remedy
     if nearby := next((dag_id + end for end in _ENDINGS if os.path.isfile(dag_id + end)), None):
         known, remedy = [], f"Did you mean the file {nearby}?"
@@ -212,13 +209,13 @@ def discover(database: "Database", dag_id: str, reload: bool = True) -> "DagReco
 def as_it_is_now(database: "Database", old: DagSpec, load: Load | None = None) -> PinnedDag:
     """The DAG that a resume or a clear moves a run of `old` to."""
     from nbflow.scheduler import catalog
-    from nbflow.store import versions
 
     project, file = database.project, old.file
     known = _recorded(database, old.dag_id)
-    if known and known.in_folder and not load and catalog.is_kept_elsewhere(database):
-        with database.read() as db:
-            return versions.pinned(db, known.version)
+    stored = None if load else _stored_if_current(database, known)
+    # If the two differ, the run's may be the later, as from a file that reads a database.
+    if stored and (stored.spec == old or catalog.is_kept_elsewhere(database)):
+        return stored
     if known and not (project.root / file).exists():
         file = known.file  # It was renamed.
     if old.kind == "notebook" and not (project.root / file).exists():
@@ -249,6 +246,17 @@ def lost_tasks(
 
     lost = inspection.lost_tasks(project, rows[0].run, kept)
     return {task_id: f"It succeeded, but {why}." for task_id, why in lost.items()}
+
+
+def _stored_if_current(database: "Database", known: "DagRecord | None") -> PinnedDag | None:
+    from nbflow.scheduler import catalog
+    from nbflow.store import versions
+
+    if not (known and known.in_folder and catalog.needs_no_load(database, known.file)):
+        return None
+    latest = _recorded(database, known.dag_id)  # The scheduler may just have stored an edit.
+    with database.read() as db:
+        return versions.pinned(db, latest.version) if latest and latest.in_folder else None
 
 
 def _recorded(database: "Database", dag_id: str) -> "DagRecord | None":

@@ -16,11 +16,10 @@ from nbflow.model.base import utcnow
 from nbflow.model.catalog import FileRecord, Stamps
 from nbflow.model.spec import LoadedFile
 from nbflow.notebook.schedule_file import SUFFIX
-from nbflow.scheduler.claims import settle
 from nbflow.scheduler.discovery import may_hold_dags
 from nbflow.scheduler.recording import record
 from nbflow.scheduler.stamps import Survey, stamp_of, variable_stamps
-from nbflow.store import dag_files, dags, leases, presence, processes, signals
+from nbflow.store import dag_files, leases, presence, processes, signals
 from nbflow.store.database import Database
 from nbflow.system.project import Project
 
@@ -46,7 +45,7 @@ class Catalog:
         self._changed: set[str] = set()
         self._doubted: set[str] = set()
         self._seen_through: set[str] = set()
-        self._needs_settling = False
+        self._has_lost_files = False
 
     @property
     def is_loading(self) -> bool:
@@ -54,12 +53,17 @@ class Catalog:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._loaded) or self._needs_settling
+        return bool(self._loaded) or self._has_lost_files
 
     @property
     def unsettled_files(self) -> set[str]:
         """Files whose DAGs, as the store has them, are known to be out of date."""
         return self._changed
+
+    def is_behind_the_store(self) -> bool:
+        """Whether another process has stored a load since the last scan."""
+        with self._database.read() as db:
+            return dag_files.load_marks(db) != self._marks
 
     def scan(self, forced: Iterable[str] = ()) -> list[str]:
         with self._database.read() as db:
@@ -68,15 +72,12 @@ class Catalog:
             kept = {name: self._known[name] for name, _ in marks.items() & self._marks.items()}
             self._known = kept | dag_files.find(db, marks.keys() - kept.keys())
             self._marks = {name: marks[name] for name in self._known}
-            holders = {dag_id: file for dag_id, (file, _) in dags.in_folder(db).items()}
-        self._needs_settling |= (
-            settle(self._known.values(), holders).winners.keys() != holders.keys()
-        )
         return self._to_load(forced)
 
     def scan_for(self, file: str) -> list[str]:
         """Looks only at one file, and at the schedules that could take a notebook's place."""
-        endings = (file, SUFFIX) if file.lower().endswith(".ipynb") else (file,)
+        name = Path(file).name.lower()
+        endings = (name, SUFFIX) if name.endswith(".ipynb") else (name,)
         with self._database.read() as db:
             self._survey = Survey(self._project, variable_stamps(db), endings)
             self._known = dag_files.find(db, {file, *self._survey.files})
@@ -85,9 +86,10 @@ class Catalog:
     def _to_load(self, forced: Iterable[str]) -> list[str]:
         survey, known = self._survey, self._known
         current = partial(survey.is_current, any_environment=self._any_environment)
-        stale = {name for name in survey.files if name not in known or not current(known[name])}
+        fresh = {name for name, file in known.items() if current(name, file.stamps)}
+        stale = survey.files.keys() - fresh
         gone = known.keys() - survey.files.keys()
-        self._needs_settling |= bool(gone)
+        self._has_lost_files |= bool(gone)
         # A file whose input never stops changing must still get its runs.
         self._changed = gone | {
             name
@@ -130,7 +132,7 @@ class Catalog:
             record(db, loads, self._known.keys() - self._survey.files.keys(), utcnow())
         self._seen_through.update(self._loaded)
         self._loaded.clear()
-        self._needs_settling = False
+        self._has_lost_files = False
 
     def was_edited(self, name: str) -> bool:
         known = self._known.get(name)
@@ -204,18 +206,47 @@ def refresh(database: Database, only: str | None = None) -> None:
         return
     if not only and is_kept_elsewhere(database):
         return
+    attended = _is_attended(database)
+    if attended and not only and _is_up_to_date(database):
+        return
+    catalog, names = _scanned(database, only, attended)
+    if names:
+        _load_and_wait(database.project, catalog, names, _PATIENCE if attended else None)
+    if catalog.has_news:
+        catalog.commit(database.write)
+
+
+def needs_no_load(database: Database, file: str) -> bool:
+    """Whether what is stored of a file in dags/ is what it gives now."""
+    if is_kept_elsewhere(database):
+        return True
+    catalog, names = _scanned(database, file, _is_attended(database))
+    return file not in {*names, *catalog.unsettled_files}
+
+
+def _is_attended(database: Database) -> bool:
     with database.read() as db:
         schedulers = [each for each in processes.find(db) if each.role == "scheduler"]
-    attended = any(presence.seems_alive(database, each) for each in schedulers)
+    return any(presence.seems_alive(database, each) for each in schedulers)
+
+
+def _scanned(database: Database, only: str | None, attended: bool) -> tuple[Catalog, list[str]]:
+    """With the files to load. Where no scheduler does, that includes the routine reloads."""
     catalog = Catalog(database, any_environment=attended)
     names = catalog.scan_for(only) if only else catalog.scan()
     if not attended:
         long_ago = utcnow() - timedelta(seconds=database.project.settings.reload_interval)
         names = sorted({*names, *catalog.failed_quickly(), *catalog.loaded_before(long_ago)})
-    if names:
-        _load_and_wait(database.project, catalog, names, _PATIENCE if attended else None)
-    if catalog.has_news:
-        catalog.commit(database.write)
+    return catalog, names
+
+
+def _is_up_to_date(database: Database) -> bool:
+    """The usual case beside a scheduler, which takes half the time of a scan to tell."""
+    with database.read() as db:
+        survey, stored = Survey(database.project, variable_stamps(db)), dag_files.stamps(db)
+    return len(stored) == len(survey.files) and all(
+        survey.is_current(name, stamps, any_environment=True) for name, stamps in stored.items()
+    )
 
 
 def _load_and_wait(

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from nbflow.system.settings import Settings
 
 IGNORE_FILE = ".airflowignore"
+SUFFIXES = (".py", ".ipynb", ".dag.toml")
 
-_SUFFIXES = (".py", ".ipynb", ".dag.toml")
 _NEVER = ("__pycache__", "node_modules", "site-packages")
 _ABOUT_DAGS = re.compile(rb"(?i)airflow|nbflow|dag(?!s/)")
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
@@ -47,7 +48,8 @@ def may_hold_dags(path: Path) -> bool:
         return True  # The loader says what is wrong with it.
 
 
-def list_folder(root: Path, settings: Settings) -> Listing:
+def list_folder(root: Path, settings: Settings, endings: tuple[str, ...] = SUFFIXES) -> Listing:
+    """Of the files whose names, in lower case, have one of these endings."""
     listing, seen = Listing(), set()
 
     def visit(folder: Path, prefix: str, rules: list[Ignores]) -> None:
@@ -57,21 +59,29 @@ def list_folder(root: Path, settings: Settings) -> Listing:
         seen.add((identity.st_dev, identity.st_ino))
         listing.folders.append(folder)
         rules = rules + _read_rules(folder / IGNORE_FILE, prefix, settings)
-        for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+        entries = [
+            entry
+            for entry in os.scandir(folder)
+            if entry.name.lower().endswith(endings) or not entry.is_file(follow_symlinks=False)
+        ]
+        for entry in sorted(entries, key=attrgetter("name")):
             if entry.name.startswith(".") or entry.name in _NEVER:
                 continue
-            with suppress(OSError):
-                name = prefix + entry.name + ("/" if entry.is_dir() else "")
+            try:
+                is_folder = entry.is_dir()
+                name = prefix + entry.name + ("/" if is_folder else "")
                 if rules and any(ignores(name) for ignores in rules):
                     continue
                 if _NOT_UTF_8.search(name):  # It can't be stored, which would hold up all others.
                     _warn_once(entry.path)
-                elif entry.is_dir():
+                elif is_folder:
                     visit(folder / entry.name, name, rules)
-                elif name.lower().endswith(_SUFFIXES) and entry.is_file():
+                elif name.lower().endswith(endings) and entry.is_file():
                     listing.names.append(entry.path)
                     if entry.is_symlink():
                         listing.links.append(Path(entry.path))
+            except OSError:
+                continue
 
     with suppress(FileNotFoundError, NotADirectoryError):
         visit(root, "", [])

@@ -16,6 +16,7 @@ from nbflow.notebook.schedule_file import is_schedule_file
 from nbflow.scheduler.claims import settle
 from nbflow.store import dag_files, dags, versions
 
+_MOST_SOUGHT = 20  # Past this many names, reading every file's record is quicker.
 _DIALECTS = {
     Dialect.NBFLOW: "nbflow",
     Dialect.AIRFLOW_2: "Airflow 2",
@@ -29,10 +30,12 @@ def record(
     gone: Collection[str],
     now: datetime,
 ) -> None:
+    new = [_file_record(db, loaded, stamps, now) for loaded, stamps in loads]
+    old = dag_files.find(db, [*gone, *(each.file for each in new)]).values()
     dag_files.delete(db, gone)
-    dag_files.put(db, [_file_record(db, loaded, stamps, now) for loaded, stamps in loads])
-    files = dag_files.find(db)
-    held = dags.in_folder(db)
+    dag_files.put(db, new)
+    files = _affected(db, old, new)
+    held = dags.in_folder(db, _names([*old, *files.values()]))
     winners, clashes = settle(files.values(), {dag_id: file for dag_id, (file, _) in held.items()})
     for name, file in files.items():
         if file.clashes != (own := tuple(clash for clash in clashes if clash.file == name)):
@@ -42,6 +45,27 @@ def record(
             _define(db, versions.spec(db, claim.version), claim.version, now)
     for dag_id in held.keys() - winners.keys():
         dags.change(db, dag_id, in_folder=False, problem=_problem(held[dag_id][0], files))
+
+
+def _affected(
+    db: sa.Connection, old: Collection[FileRecord], new: Collection[FileRecord]
+) -> dict[str, FileRecord]:
+    """The files that share a DAG id or a notebook with a changed one, directly or through others."""
+    # A broken schedule holds back notebooks that it doesn't name.
+    if any(each.errors and is_schedule_file(PurePath(each.file)) for each in (*old, *new)):
+        return dag_files.find(db)
+    found = dag_files.with_errors(db) | {each.file: each for each in new}
+    sought: set[str] = set()
+    while names := _names([*old, *found.values()]) - sought:
+        if len(names) > _MOST_SOUGHT:
+            return dag_files.find(db)
+        found |= dag_files.naming(db, names)
+        sought |= names
+    return dict(sorted(found.items()))
+
+
+def _names(files: Iterable[FileRecord]) -> set[str]:
+    return {name for file in files for c in file.claims for name in (c.dag_id, c.source_file)}
 
 
 def _file_record(

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from nbflow.model.catalog import FileRecord, Stamps
+from nbflow.model.catalog import Stamps
 from nbflow.model.spec import LoadedFile
-from nbflow.scheduler.discovery import Listing, list_folder
+from nbflow.scheduler.discovery import SUFFIXES, Listing, list_folder
 from nbflow.store.tables import variables
 from nbflow.system.project import Project
 from nbflow.version import __version__
@@ -41,18 +41,17 @@ class Survey:
 
     project: Project
     variables: dict[str, str]
-    only: tuple[str, ...] = ("",)  # The endings of the files that matter.
+    only: tuple[str, ...] = SUFFIXES  # How the names of the files that matter end, in lower case.
 
     @cached_property
     def listing(self) -> Listing:
-        return list_folder(self.project.dags, self.project.settings)
+        return list_folder(self.project.dags, self.project.settings, self.only)
 
     @cached_property
     def files(self) -> dict[str, str]:
         """The stamp of each file in dags/."""
-        root, endings = os.path.join(self.project.root, ""), tuple(map(str.lower, self.only))
-        paths = (path for path in self.listing.names if path.lower().endswith(endings))
-        return {path.removeprefix(root): stamp_of(path) for path in paths}
+        root = os.path.join(self.project.root, "")
+        return {path.removeprefix(root): stamp_of(path) for path in self.listing.names}
 
     @cached_property
     def environment(self) -> str:
@@ -68,14 +67,12 @@ class Survey:
         own = (stamp for file, stamp in self.files.items() if file.endswith(".py"))
         return _digest([*own, *map(stamp_of, helpers), *sorted(self.variables.items())])
 
-    def is_current(self, record: FileRecord, *, any_environment: bool = False) -> bool:
-        stamps = record.stamps
+    def is_current(self, file: str, stamps: Stamps, *, any_environment: bool = False) -> bool:
         return (
-            stamps.file == self.files.get(record.file)
+            stamps.file == self.files.get(file)
             and (any_environment or stamps.environment == self.environment)
             and (not stamps.neighbours or stamps.neighbours == self.neighbours)
-            and all(self.variables.get(key, "") == mark for key, mark in stamps.variables.items())
-            and all(self.stamp(name) == mark for name, mark in stamps.inputs.items())
+            and (not (stamps.variables or stamps.inputs) or self._would_read_the_same(stamps))
         )
 
     def stamps(self, loaded: LoadedFile) -> Stamps:
@@ -91,6 +88,11 @@ class Survey:
 
     def stamp(self, name: str) -> str:
         return stamp_of(os.path.join(self.project.root, name))
+
+    def _would_read_the_same(self, stamps: Stamps) -> bool:
+        variables = {key: self.variables.get(key, "") for key in stamps.variables}
+        inputs = {name: self.stamp(name) for name in stamps.inputs}
+        return (variables, inputs) == (stamps.variables, stamps.inputs)
 
 
 def _digest(parts: Iterable[object]) -> str:

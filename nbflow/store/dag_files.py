@@ -1,22 +1,33 @@
 """What each file in dags/ gave when it was last loaded."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from nbflow.model.catalog import FileRecord
+from nbflow.model.catalog import FileRecord, Stamps
 from nbflow.model.errors import LoadError
-from nbflow.store.columns import records, undecoded
+from nbflow.store.columns import holds, records, undecoded
 from nbflow.store.dialects import among, upsert
 from nbflow.store.tables import HAS_ERRORS, files
 
 
 def find(db: sa.Connection, names: Iterable[str] | None = None) -> dict[str, FileRecord]:
-    select = files.select().order_by(files.c.file)
-    if names is not None:
-        select = select.where(among(db, files.c.file, names))
-    return {record.file: record for record in records(FileRecord, db.execute(select))}
+    return _where(db) if names is None else _where(db, among(db, files.c.file, names))
+
+
+def naming(db: sa.Connection, names: Iterable[str]) -> dict[str, FileRecord]:
+    """All whose claims have one of these DAG ids or source files, and perhaps others."""
+    return _where(db, sa.or_(*(holds(files.c.claims, name) for name in names)))
+
+
+def with_errors(db: sa.Connection) -> dict[str, FileRecord]:
+    return _where(db, HAS_ERRORS)
+
+
+def stamps(db: sa.Connection) -> dict[str, Stamps]:
+    return dict(db.execute(sa.select(files.c.file, files.c.stamps)).all())
 
 
 def load_marks(db: sa.Connection) -> dict[str, object]:
@@ -25,9 +36,7 @@ def load_marks(db: sa.Connection) -> dict[str, object]:
 
 
 def errors(db: sa.Connection) -> list[LoadError]:
-    select = sa.select(files.c.errors, files.c.clashes).order_by(files.c.file)
-    rows = db.execute(select.where(HAS_ERRORS))
-    return [error for failures, clashes in rows for error in (*failures, *clashes)]
+    return [error for file in with_errors(db).values() for error in (*file.errors, *file.clashes)]
 
 
 def put(db: sa.Connection, given: Iterable[FileRecord]) -> None:
@@ -37,3 +46,15 @@ def put(db: sa.Connection, given: Iterable[FileRecord]) -> None:
 def delete(db: sa.Connection, names: Iterable[str]) -> None:
     for name in names:
         db.execute(files.delete().filter_by(file=name))
+
+
+def outdate(db: sa.Connection, name: str, now: datetime) -> None:
+    """Has the file loaded again."""
+    db.execute(files.update().filter_by(file=name).values(stamps=Stamps(), loaded_at=now))
+
+
+def _where(
+    db: sa.Connection, *conditions: sa.ColumnElement[bool] | sa.TextClause
+) -> dict[str, FileRecord]:
+    rows = db.execute(files.select().where(*conditions).order_by(files.c.file))
+    return {record.file: record for record in records(FileRecord, rows)}

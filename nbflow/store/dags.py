@@ -1,7 +1,9 @@
 """The catalog of DAGs: each one's current version, pause state and place in its schedule."""
 
+import glob
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from fnmatch import fnmatchcase
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from nbflow.model.catalog import DagRecord
 from nbflow.model.errors import NotFound
 from nbflow.model.schedule import RunDates
 from nbflow.model.spec import DagSpec, PinnedDag
-from nbflow.store import assets, tables, versions
+from nbflow.store import assets, dag_files, tables, versions
 from nbflow.store.columns import holds, records, undecoded
 from nbflow.store.dialects import among, upsert
 from nbflow.store.tables import dags, files, missed_ticks, runs
@@ -27,6 +29,29 @@ def find(
 ) -> list[DagRecord]:
     select = dags.select().where(*conditions).order_by(dags.c.dag_id).limit(limit)
     return records(DagRecord, db.execute(select))
+
+
+def ids(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    return sorted(db.scalars(sa.select(dags.c.dag_id).where(*conditions)).all())
+
+
+def matching(
+    db: sa.Connection, pattern: str, tags: Collection[str], only_active: bool, paused: bool | None
+) -> list[str]:
+    """The ids that hold `pattern`, in any case. In it `%` is any text and `_` any character."""
+    wanted: list[sa.ColumnElement[bool]] = [dags.c.in_folder] if only_active else []
+    wanted += [] if paused is None else [dags.c.paused == paused]
+    if pattern.isascii():  # SQLite knows the case of no other letters.
+        wanted.append(dags.c.dag_id.ilike(f"%{pattern.replace('/', '//')}%", escape="/"))
+    if tags:
+        near = find(db, *wanted, sa.or_(*(holds(dags.c.outline, tag) for tag in tags)))
+        found = sorted(dag.dag_id for dag in near if not set(tags).isdisjoint(dag.outline.tags))
+    else:
+        found = ids(db, *wanted)
+    if pattern.isascii():
+        return found
+    shell_style = f"*{glob.escape(pattern).replace('%', '*').replace('_', '?').lower()}*"
+    return [dag_id for dag_id in found if fnmatchcase(dag_id.lower(), shell_style)]
 
 
 def named(db: sa.Connection, dag_ids: Collection[str]) -> list[DagRecord]:
@@ -65,13 +90,16 @@ def get(db: sa.Connection, dag_id: str) -> DagRecord | None:
 def require(db: sa.Connection, dag_id: str) -> DagRecord:
     if found := get(db, dag_id):
         return found
-    known = db.scalars(sa.select(dags.c.dag_id))
-    raise NotFound.among("DAG", dag_id, known, "`nbflow dags list` shows those that there are.")
+    raise NotFound.among("DAG", dag_id, ids(db), "`nbflow dags list` shows those that there are.")
 
 
-def in_folder(db: sa.Connection) -> dict[str, tuple[str, str]]:
-    """The file and the version of each DAG that dags/ gives."""
+def in_folder(
+    db: sa.Connection, dag_ids: Collection[str] | None = None
+) -> dict[str, tuple[str, str]]:
+    """The file and the version of each DAG that dags/ gives, or of each of these."""
     select = sa.select(dags.c.dag_id, dags.c.file, dags.c.version).where(dags.c.in_folder)
+    if dag_ids is not None:
+        select = select.where(among(db, dags.c.dag_id, dag_ids))
     return {dag_id: (file, version) for dag_id, file, version in db.execute(select).all()}
 
 
@@ -113,10 +141,11 @@ def set_paused(
         change(db, dag_id, paused=paused, reason=reason, **({} if paused else activation(db, now)))
 
 
-def delete(db: sa.Connection, dag_id: str) -> None:
+def delete(db: sa.Connection, dag: DagRecord, now: datetime) -> None:
     """Leaves its runs. If its file is still in dags/, it turns up again, paused."""
-    db.execute(missed_ticks.delete().filter_by(dag_id=dag_id))
-    db.execute(dags.delete().filter_by(dag_id=dag_id))
+    db.execute(missed_ticks.delete().filter_by(dag_id=dag.dag_id))
+    db.execute(dags.delete().filter_by(dag_id=dag.dag_id))
+    dag_files.outdate(db, dag.file, now)
 
 
 def missed(db: sa.Connection, dag_id: str, limit: int = MISSED_KEPT) -> list[RunDates]:

@@ -10,7 +10,7 @@ from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
 from nbflow.store.columns import records
 from nbflow.store.runs import conditions
-from nbflow.store.tables import asset_events, dags, earlier_attempts, runs, tasks
+from nbflow.store.tables import asset_events, earlier_attempts, runs, tasks
 
 _OF_A_DAG = runs.c.dag_id != ""  # `tasks test` makes a scratch run, which has none.
 _RECENT = (
@@ -19,10 +19,6 @@ _RECENT = (
     .order_by(runs.c.id.desc())
     .limit(sa.bindparam("count"))
 )
-
-
-def dag_ids(db: sa.Connection) -> list[str]:
-    return sorted(db.scalars(sa.select(dags.c.dag_id)))
 
 
 def recent_runs(db: sa.Connection, dag_id: str, count: int) -> list[RunRecord]:

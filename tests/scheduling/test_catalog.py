@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
+from nbflow.client import Client
 from nbflow.client.sources import discover
 from nbflow.model.base import utcnow
 from nbflow.scheduler.catalog import Catalog, refresh
+from nbflow.scheduler.foreground import Foreground
 from nbflow.store import dag_files, dags, tables, variables
 from nbflow.store.database import Database
 from nbflow.system.project import Project
@@ -162,3 +164,32 @@ def test_a_look_at_one_dag_loads_no_other_but_sees_a_new_schedule(store, project
     (project.dags / "b.ipynb").rename(project.dags / "c.ipynb")
     assert not discover(store, "b").in_folder
     assert dag_of(store, "c").in_folder
+
+
+def test_a_deleted_dag_turns_up_again_paused(store, project):
+    write_notebook(project.dags / "a.ipynb", "x = 1", schedule="@daily")
+    look(store)
+    unpause(store)
+    Client(project).dags.delete("a")
+    assert look(store) == ({"a": "dags/a.ipynb"}, [])
+    assert dag_of(store).paused
+
+
+def test_a_clear_loads_the_file_only_if_something_that_it_read_has_changed(project, monkeypatch):
+    source = """
+        from nbflow import DAG, EmptyOperator
+        from names import NAMES
+        with DAG("a"):
+            [EmptyOperator(task_id=name) for name in NAMES]
+    """
+    write(project.dags / "a.py", source)
+    write(project.dags / "names.py", "NAMES = ['x']")
+    with Client(project) as client:
+        client.runs.trigger("a")
+        with monkeypatch.context() as patch:
+            patch.delattr(Foreground, "start_loading")
+            assert len(client.tasks.clear("a")) == 1
+
+        write(project.dags / "names.py", "NAMES = ['x', 'y']")
+        client.tasks.clear("a")
+        assert [task.task_id for task in client.runs.get("a").tasks] == ["x", "y"]

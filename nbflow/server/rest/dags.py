@@ -1,6 +1,5 @@
 """DAGs, their tasks and their sources."""
 
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -105,19 +104,10 @@ class Source(Struct):
 
 @route("GET", "/dags", Role.VIEWER)
 def list_dags(client: Client, query: DagQuery) -> DagCollection:
-    # As in SQL's LIKE, `%` is any text and `_` any character.
-    wildcards = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]", EVERY: ""}
-    pattern = f"*{query.dag_id_pattern.translate(str.maketrans(wildcards)).lower()}*"
-    tags = set(query.tags)
-    found = [
-        dag
-        for dag in client.dags.records()
-        if (dag.in_folder or not query.only_active)
-        and query.paused in (None, dag.paused)
-        and fnmatchcase(dag.dag_id.lower(), pattern)
-        and (not tags or tags & set(dag.outline.tags))
-    ]
-    page = query.of(found, "dag_id")
+    pattern, (_, reverse) = query.dag_id_pattern.replace(EVERY, ""), query.order(["dag_id"])
+    found = client.dags.matching(pattern, query.tags, query.only_active, query.paused)
+    shown_ids = sorted(found, reverse=reverse)[query.offset : query.offset + query.size]
+    page = sorted(client.dags.records(shown_ids), key=lambda dag: dag.dag_id, reverse=reverse)
     pairs = zip(client.dags.summaries(page), page, strict=True)
     return DagCollection([_dag(client, summary, dag.outline) for summary, dag in pairs], len(found))
 
