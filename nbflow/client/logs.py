@@ -1,13 +1,18 @@
-"""Reading part of a log, in time that doesn't depend on its size."""
+"""Reading part of a log, in time that doesn't depend on its size, and searching one."""
 
 import codecs
 import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from nbflow.model.errors import InputError
 from nbflow.model.limits import MEGABYTE
 
 CHUNK_BYTES = 256_000
+MOST_MATCHES = 1000
+_LONGEST_MATCH = 2000
 _MOST_BYTES = 16 * MEGABYTE
 _LONGEST_CHARACTER = 4
 
@@ -33,3 +38,21 @@ def read_range(path: Path, start: int | None, limit: int, live: bool) -> tuple[s
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     text = decoder.decode(content, final=end == size and not live)
     return text, end - len(content), end - len(decoder.getstate()[0]), size
+
+
+def search(path: Path, text: str, mask: Callable[[str], str]) -> list[tuple[int, str]]:
+    """The first lines that hold `text`, in any letter case, with their numbers."""
+    sought, number, unfinished = text.casefold(), 1, ""
+    found: dict[int, str] = {}
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        while len(found) < MOST_MATCHES and (block := file.read(CHUNK_BYTES)):
+            block += file.readline(MEGABYTE)
+            # Masked first, or a search could spell out a secret.
+            lines = mask(unfinished + block.decode(errors="replace"))
+            if sought in lines.casefold():
+                for at, line in enumerate(lines.removesuffix("\n").split("\n"), number):
+                    if sought in line.casefold():
+                        found.setdefault(at, line[:_LONGEST_MATCH])
+            number += lines.count("\n")
+            unfinished = lines[lines.rfind("\n") + 1 :][-MEGABYTE:]
+    return list(islice(found.items(), MOST_MATCHES))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from enum import Enum
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -35,6 +36,7 @@ _NEVER_MASKED = {
     "dag_id", "parent_dag_id", "task_id", "upstream", "setups", "group", "group_id", "parent",
     "map_scope", "name", "kind", "item_kind", "file", "source_file", "timezone", "png",
 }  # fmt: skip
+_SHOWN_OF_A_RUN = attrgetter(*RunView.__struct_fields__)
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -86,7 +88,7 @@ class Reading:
         return daemon.status(self.database)
 
     def masked(self, value: T) -> T:
-        if not self.masker.secrets or not value:
+        if not value or not self.masker.secrets:
             return value
         hidden: T = _masked(value, self.masker)
         return hidden
@@ -129,9 +131,8 @@ class Reading:
         return ordered + [task for removed in stored.values() for task in removed]
 
     def run_view(self, run: RunRecord) -> RunView:
-        fields = {name: getattr(run, name) for name in RunView.__struct_fields__}
-        fields["reason"], fields["conf"] = self.masked(self._run_reason(run)), self.masked(run.conf)
-        return RunView(**fields)
+        reason, conf = self.masked(self._run_reason(run)), self.masked(run.conf)
+        return msgspec.structs.replace(RunView(*_SHOWN_OF_A_RUN(run)), reason=reason, conf=conf)
 
     def task_views(self, run: RunRecord, rows: Sequence[TaskRecord]) -> list[TaskView]:
         """`rows` are all of the run's tasks, so that each can say which it waits for."""

@@ -7,7 +7,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from nbflow.client import clearing, reruns
-from nbflow.client.logs import CHUNK_BYTES, read_range
+from nbflow.client.logs import CHUNK_BYTES, read_range, search
 from nbflow.client.reading import Reading, editing, instances, most_telling, reading
 from nbflow.client.views import LogChunk, TaskView, XComView
 from nbflow.model.base import utcnow
@@ -84,6 +84,23 @@ class Tasks:
                 latest(self._database.project, path), start, limit, live
             )
             return LogChunk(look.masked(text), first, end, size, task.try_number, live)
+
+    def search_log(
+        self,
+        dag_id: str,
+        run_id: str | None,
+        task_id: str | None,
+        text: str,
+        map_index: int | None = None,
+        try_number: int | None = None,
+    ) -> list[tuple[int, str]]:
+        """The first lines of the whole log that hold `text`, in any letter case, numbered."""
+        project = self._database.project
+        with reading(self._database) as look:
+            run = look.run(dag_id, run_id)
+            task, masker = _attempt(look, run, task_id, map_index, try_number), look.masker
+        path = project.log_path(run.id, *task.key, task.try_number)
+        return search(latest(project, path), text, masker.mask)
 
     def whole_log(
         self,

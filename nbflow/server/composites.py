@@ -9,7 +9,6 @@ from nbflow.client.logs import CHUNK_BYTES
 from nbflow.client.views import DagSummary, Graph, LogChunk, RunView, View
 from nbflow.model.base import Json
 from nbflow.model.errors import Conflict, LoadError
-from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import UNMAPPED
 from nbflow.model.schedule import Schedule
 from nbflow.model.spec import DagSpec
@@ -17,9 +16,6 @@ from nbflow.model.states import RunState, TaskState
 from nbflow.model.timetables import describe, parse_ticks
 from nbflow.server.access import Forbidden
 from nbflow.server.site import Site
-
-MOST_MATCHES = 1000
-_LONGEST_MATCH = 2000
 
 
 class Outline(View):
@@ -125,29 +121,6 @@ def followed_log(
             site.project.log_path(run, task_id, map_index, chunk.try_number), chunk.size
         )
     return chunk
-
-
-def search_log(site: Site, text: str, **attempt: Any) -> list[tuple[int, str]]:
-    """The first lines of the whole log that hold `text`, in any letter case, with their numbers."""
-    sought = text.casefold()
-    found: list[tuple[int, str]] = []
-    start, number, unfinished = 0, 1, ""
-    while len(found) < MOST_MATCHES:
-        chunk = site.client.tasks.log(**attempt, start=start, limit=4 * MEGABYTE)
-        is_last = chunk.end == start or chunk.end >= chunk.size
-        lines = unfinished + chunk.text
-        if not is_last:
-            lines, newline, unfinished = lines.rpartition("\n")
-            unfinished = unfinished[-MEGABYTE:]
-        if sought in lines.casefold():
-            numbered = enumerate(lines.split("\n"), number)
-            found += [
-                (at, line[:_LONGEST_MATCH]) for at, line in numbered if sought in line.casefold()
-            ]
-        if is_last:
-            break
-        start, number = chunk.end, number + lines.count("\n") + len(newline)
-    return found[:MOST_MATCHES]
 
 
 def set_variable(site: Site, key: str, value: str | None, description: str = "") -> None:

@@ -60,7 +60,7 @@ OPERATIONS = {
     "tasks.get": Operation(VIEWER, _TASK),
     "tasks.indexes": Operation(VIEWER, f"{_RUN} task_id", composites.map_indexes),
     "tasks.log": Operation(VIEWER, f"{_TASK} try_number? position? size?", composites.followed_log),
-    "tasks.search_log": Operation(VIEWER, f"{_TASK} try_number? text", composites.search_log),
+    "tasks.search_log": Operation(VIEWER, f"{_TASK} try_number? text"),
     "tasks.xcoms": Operation(VIEWER, _TASK),
     "tasks.delete_xcom": Operation(USER, f"{_TASK} key"),
     "tasks.clear": Operation(

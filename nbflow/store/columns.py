@@ -22,7 +22,7 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        return value and datetime.combine(value, value.time(), UTC)  # Quicker than `replace`.
 
 
 class Prose(sa.TypeDecorator[str]):
@@ -64,7 +64,7 @@ def holds(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:
 
 
 def records(shape: type[T], rows: Iterable[sa.Row[Any]]) -> list[T]:
-    found = list(rows)
+    found = rows.all() if isinstance(rows, sa.Result) else list(rows)
     # SQLAlchemy's names are a subclass of `str`, which msgspec refuses as a key.
     names = [str(name) for name in found[0]._fields] if found else []
     return [msgspec.convert(dict(zip(names, row, strict=True)), shape) for row in found]

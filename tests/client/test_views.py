@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from nbflow.client import Client
 from nbflow.client.backfills import Backfill
 from nbflow.client.graphs import graph_of, picture
-from nbflow.client.logs import read_range
+from nbflow.client.logs import CHUNK_BYTES, read_range
 from nbflow.client.reading import NO_SCHEDULER, editing
 from nbflow.model.errors import Conflict, NotFound
+from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import Preview, StoredValue, Table, TaskRecord, XComRecord
 from nbflow.model.schedule import Cron, Schedule
 from nbflow.model.spec import GroupSpec, TaskSpec
@@ -202,3 +203,40 @@ def test_a_run_that_was_stopped_by_hand_is_not_among_the_latest_failures(client)
     client.runs.cancel("a", "cancelled")
     client.runs.mark("a", "marked", "failed")
     assert [run.run_id for run in client.runs.failed_lately(10)] == ["broken"]
+
+
+def test_a_log_is_searched_whole_in_any_case_and_never_for_a_secret(client):
+    queue(client)
+    log = client.project.log_path(client.runs.find("a").id, "first", -1, 0)
+    log.parent.mkdir(parents=True)
+    endless = "." * (CHUNK_BYTES + MEGABYTE - 2) + "ERROR" + "." * 2 * MEGABYTE
+    log.write_text(f"{endless}\n" + "fine\n" * 100_000 + "Straße error\nkey hunter2\nlast error")
+    client.variables.set("api_token", "hunter2")
+
+    def found(text):
+        return [(at, line[:20]) for at, line in client.tasks.search_log("a", None, "first", text)]
+
+    assert found("Error") == [(1, "." * 20), (100_002, "Straße error"), (100_004, "last error")]
+    assert found("STRASSE") == [(100_002, "Straße error")]
+    assert (found("hunt"), found("key")) == ([], [(100_003, "key ***")])
+    assert len(found("fine")) == 1000
+    assert client.tasks.search_log("a", None, "second", "error") == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tags", "expected"),
+    [
+        ("", [], ["Año_1", "Sales-EU", "a", "sales_us"]),
+        ("SALES_", [], ["Sales-EU", "sales_us"]),
+        ("s%eu", [], ["Sales-EU"]),
+        ("AÑ_", [], ["Año_1"]),
+        ("\\", [], []),
+        ("", ["eu", "x"], ["Sales-EU"]),
+    ],
+)
+def test_dags_are_matched_by_pattern_and_tag(client, pattern, tags, expected):
+    define(client.database, spec_of("Sales-EU", tags=("eu",)), NOW)
+    define(client.database, spec_of("sales_us", tags=("EU",), description="eu"), NOW)
+    define(client.database, spec_of("Año_1"), NOW)
+    assert client.dags.matching(pattern, tags, True, None) == expected
+    assert client.dags.matching(pattern, tags, True, False) == []

@@ -1,3 +1,4 @@
+import random
 import shlex
 import subprocess
 from contextlib import closing
@@ -7,8 +8,10 @@ from shutil import which
 import pytest
 
 from nbflow.client import Client
+from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError
 from nbflow.model.services import XComQuery
+from nbflow.model.states import RunState
 from nbflow.model.timetables import parse_moment
 from nbflow.scheduler.upkeep import checkpoints, cleaning, trash
 from nbflow.scheduler.upkeep.usage import disk_use, run_folders
@@ -188,3 +191,19 @@ def test_housework_never_makes_a_moved_project_again(project, tmp_path):
     with pytest.raises(FileNotFoundError, match="moved"), replacing(project.run_folder(1) / "a"):
         pass
     assert not project.root.exists()
+
+
+def test_a_dry_run_counts_just_what_is_then_deleted(database):
+    chance, start = random.Random(1), utcnow() - timedelta(days=100)
+    for number in range(60):
+        when, state = start + timedelta(chance.randrange(20)), chance.choice(list(RunState))
+        run = add_run(database, when, chance.choice("abcdefgh"), state, run_id=f"r{number}")
+        ticked = {"run_type": "scheduled", "tick": when + timedelta(seconds=number)}
+        with database.write() as db:
+            fields = {"ended_at": when} | chance.choice([{}, ticked])
+            db.execute(tables.runs.update().filter_by(id=run).values(fields))
+
+    for days, dag_ids in ((15, [*"abcd"]), (15, []), (50, [])):
+        before = start + timedelta(days)
+        counted = cleaning.count_old_runs(database, before, dag_ids)
+        assert 0 < counted == cleaning.delete_old_runs(database, before, dag_ids).runs

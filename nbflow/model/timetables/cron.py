@@ -46,6 +46,7 @@ def check(expression: str) -> None:
         )
 
 
+@lru_cache(maxsize=4096)  # Each list of DAGs asks the same again, until their next ticks.
 def nearest(expression: str, zone: tzinfo, moment: datetime, direction: int) -> datetime | None:
     """The first tick after `moment` (direction 1), or the last before it (direction -1)."""
     every_hour = _parsed(expression).expanded[1] == ["*"]

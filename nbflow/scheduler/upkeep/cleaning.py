@@ -38,12 +38,16 @@ def is_superseded(by: RunState | None = None) -> sa.ColumnElement[bool]:
 
 
 def count_old_runs(database: Database, before: datetime, dag_ids: Collection[str] = ()) -> int:
+    """Quickly: only the few runs that may have to stay are judged one by one."""
+    counted, doubtful = sa.select(sa.func.count()), runs.c.id.in_(_may_stay())
+    ended = _ended(before, dag_ids)
     with database.read() as db:
-        return db.scalar(sa.select(sa.func.count()).where(*_old(before, dag_ids))) or 0
+        total = db.scalar(counted.where(*ended)) or 0
+        return total - (db.scalar(counted.where(doubtful, *ended, ~_can_go())) or 0)
 
 
 def delete_old_runs(database: Database, before: datetime, dag_ids: Collection[str] = ()) -> Cleaned:
-    project, old = database.project, _old(before, dag_ids)
+    project, old = database.project, (*_ended(before, dag_ids), _can_go())
     count = freed = 0
     while True:
         size = min(count + 1, _BATCH)  # On a full disk, each batch makes room to record the next.
@@ -101,17 +105,32 @@ def delete_versions(db: sa.Connection, versions: Collection[str]) -> None:
         db.execute(tables.sources.delete().where(tables.sources.c.digest.not_in(used)))
 
 
-def _old(before: datetime, dag_ids: Collection[str]) -> list[sa.ColumnElement[bool]]:
+def _ended(before: datetime, dag_ids: Collection[str]) -> list[sa.ColumnElement[bool]]:
+    return [runs.c.ended_at < before, *([runs.c.dag_id.in_(dag_ids)] if dag_ids else [])]
+
+
+def _can_go() -> sa.ColumnElement[bool]:
     other = runs.alias()
     later_tick = sa.exists().where(other.c.dag_id == runs.c.dag_id, other.c.tick > runs.c.tick)
-    return [
-        runs.c.ended_at < before,
+    return sa.and_(
         runs.c.state.not_in(ACTIVE_RUN_STATES),
         is_superseded(),
         # A custom timetable goes on from the latest scheduled run.
         (runs.c.run_type != RunType.SCHEDULED) | later_tick,
-        *([runs.c.dag_id.in_(dag_ids)] if dag_ids else []),
-    ]
+    )
+
+
+def _may_stay() -> sa.CompoundSelect[tuple[int]]:
+    """Holds every run that `_can_go` rules out: the active ones, and each DAG's last by any order."""
+    each = runs.alias()
+    named = sa.select(each.c.dag_id).distinct().subquery()
+    own = sa.select(each.c.id).where(each.c.dag_id == named.c.dag_id)
+    last = (
+        own.where(order.is_not(None)).order_by(order.desc()).limit(1).scalar_subquery()
+        for order in (each.c.id, each.c.dated, each.c.tick)
+    )
+    active = sa.select(each.c.id).where(each.c.state.in_(ACTIVE_RUN_STATES))
+    return sa.union_all(active, *(sa.select(run).select_from(named) for run in last))
 
 
 def _delete_asset_events(db: sa.Connection, before: datetime) -> None:
