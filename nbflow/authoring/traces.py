@@ -1,7 +1,8 @@
 """Recognising what is left of a text after code has split it, joined it or changed its case.
 
 To run as code, a value must keep its punctuation, or the spaces between its words. So a trace is a
-word with a special character beside it, or two words with a space between them.
+word with a special character beside it, two words with a space between them, or an operator that
+is a word by itself.
 """
 
 import re
@@ -11,6 +12,7 @@ Span = tuple[int, int]
 
 _GAP = re.compile(r"(?<![^\W_])([^\W_]*+)([\W_]+)(?=([^\W_]*))")
 _SPECIAL = re.compile(r"""[;&|$()<>'"`\\\n{}\[\]#]|--|/\*""")
+_LONE_OPERATOR = re.compile(r"(?:^|\s)[;&|<>]+(?!\S)")
 
 
 class Traces:
@@ -29,6 +31,8 @@ def _at(gap: re.Match[str]) -> Iterator[tuple[tuple[str, str, str], Span]]:
     before, between, after = gap.groups()
     if before and after and re.search(r"\s", between):
         yield (before, " ", after), (gap.start(), gap.end(3))
+    for operator in _LONE_OPERATOR.finditer(gap.string, gap.start(2), gap.end(2) + 1):
+        yield ("", operator[0].strip(), ""), operator.span()
     for special in _SPECIAL.finditer(gap.string, *gap.span(2)):
         if before:
             yield (before, special[0], ""), (gap.start(), special.end())

@@ -15,7 +15,7 @@ from nbflow.authoring import bridge, by_hand
 from nbflow.authoring.dialects import Rules
 from nbflow.authoring.exceptions import XComNotFound
 from nbflow.model.base import utcnow
-from nbflow.model.errors import InputError
+from nbflow.model.errors import InputError, NbflowError
 from nbflow.model.limits import NESTING
 from nbflow.model.records import UNMAPPED, RunRecord, StoredValue, TaskRecord, XComRecord
 from nbflow.model.services import XComQuery
@@ -120,7 +120,11 @@ class XComs:
         return self.load(self.find(XComQuery((self._run.id,), (task_id,), None, key, position))[0])
 
     def load(self, record: XComRecord) -> Any:
-        value = values.load(record.value, by_hand.project_of(record.run))
+        try:
+            value = values.load(record.value, by_hand.project_of(record.run))
+        except NbflowError as error:
+            which = f"the XCom {record.key!r} of the task {record.task_id!r}"
+            raise NbflowError(f"Can't read {which}. {error}") from None
         if custom := backend():
             row = BaseXCom(value, **self._identity(record.key, record.task_id, record.map_index))
             return custom.deserialize_value(row)

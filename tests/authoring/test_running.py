@@ -10,7 +10,7 @@ from nbflow.model.records import RunRecord, TaskRecord
 from nbflow.model.spec import PinnedDag
 from nbflow.model.states import RunState, RunType
 from nbflow.scheduler.foreground import Foreground
-from tests.support.commands import write
+from tests.support.commands import nbflow, write
 
 
 def run(project, source, **options):
@@ -326,3 +326,30 @@ def test_a_missed_sla_calls_back_with_airflows_arguments(project):
         project.create()
         foreground.perform(job, PinnedDag(file.dags[0], file.source), said.append)
     assert "missed d late on 2024-03-15 00:00:00+00:00 late" in "".join(said)
+
+
+def test_an_xcom_whose_file_is_gone_is_named_and_never_stands_in_by_its_preview(project):
+    file = write(
+        project.dags / "d.py",
+        """
+        from pathlib import Path
+        from nbflow import DAG, task
+
+        @task
+        def makes():
+            return set(range(100))
+
+        @task
+        def loses():
+            next(Path(".nbflow").glob("runs/*/values/*")).unlink()
+
+        @task
+        def reads(value): ...
+
+        with DAG("d"):
+            made = makes()
+            made >> loses() >> reads(made)
+        """,
+    )
+    said = nbflow("run", file, "--json", expect=1).stdout
+    assert "Can't read the XCom 'return_value' of the task 'makes'" in said

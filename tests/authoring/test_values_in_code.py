@@ -71,6 +71,13 @@ def test_a_value_cut_into_words_never_runs(template, project):
         assert not (project.root / "pwned").exists(), value
 
 
+def test_a_lone_operator_from_a_value_joins_no_command(project):
+    task, context = prepared("a ; b")
+    with pytest.raises(UnsafeValue):
+        task.render_template("echo ; touch pwned", context, language="shell")
+    assert task.render_template("cd .; ls | wc", context, language="shell") == "cd .; ls | wc"
+
+
 @pytest.mark.parametrize("words", [WORDS, WORDS.replace("pulled()", "params.x.split()")])
 def test_words_in_a_row_make_no_sql(words, project):
     with pytest.raises(UnsafeValue):
