@@ -174,6 +174,34 @@ def test_schedules_in_words(text, words):
     assert describe(Schedule(parse_ticks(text), timezone="Asia/Tokyo")) == words
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("* * * * *", "every minute"),
+        ("0 * * * *", "every hour"),
+        ("0 */2 * * *", "every 2 hours"),
+        ("15 */6 * * *", "at 15 minutes past the hour, every 6 hours"),
+        ("5/15 * * * *", "every 15 minutes from 5"),
+        ("30,0 8,17 * * *", "at 08:00, 08:30, 17:00 and 17:30"),
+        ("*/15 9-17 * * *", "every 15 minutes, between 09:00 and 17:59"),
+        ("0 8 ? * sun,1-3,6", "at 08:00, on Sunday, Monday through Wednesday and Saturday"),
+        ("0 8 * * 0", "at 08:00, on Sunday"),
+        ("0 8 * * 1#2", "at 08:00, on the second Monday of the month"),
+        ("0 8 * * L5", "at 08:00, on the last Friday of the month"),
+        ("0 0 L jan-3 *", "at 00:00, on the last day of the month, only in January through March"),
+        ("0 0 15W * *", "at 00:00, on the weekday nearest day 15 of the month"),
+        ("0 0 1,15 */3 *", "at 00:00, on day 1 and 15 of the month, every 3 months"),
+        ("* * * * * */10", "every 10 seconds"),
+        ("0 8 * * * 30 2030", "at 08:00:30, only in 2030"),
+    ],
+)
+def test_cron_lines_in_words(line, words):
+    assert (
+        describe(Schedule(parse_ticks(line), timezone="UTC"))
+        == f"{words[0].upper()}{words[1:]} (UTC)"
+    )
+
+
 def test_asset_conditions_in_words():
     condition = AssetCondition("all", ("a",), (AssetCondition("any", ("b", "c")),))
     assert describe(Schedule(assets=condition)) == "When a and (b or c) is updated"

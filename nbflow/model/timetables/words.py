@@ -1,8 +1,7 @@
 """Schedules in plain words."""
 
-from functools import lru_cache
-
 from nbflow.model.schedule import AssetCondition, Continuous, Cron, Every, Listed, Once, Schedule
+from nbflow.model.timetables.cron_words import in_words
 
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
@@ -29,7 +28,7 @@ def describe_duration(seconds: float) -> str:
 def _ticks(schedule: Schedule) -> str:
     match schedule.ticks:
         case Cron(expressions=lines):
-            return f"{', or '.join(map(_cron, lines))} ({schedule.timezone})"
+            return f"{', or '.join(map(in_words, lines))} ({schedule.timezone})"
         case Every(seconds=seconds, months=months):
             parts = [_counted(months, "month")] if months else []
             parts += [describe_duration(seconds)] if seconds else []
@@ -43,26 +42,6 @@ def _ticks(schedule: Schedule) -> str:
             return f"on {_counted(len(runs), 'listed date')}"
         case _:
             return schedule.text or "by its own timetable"
-
-
-@lru_cache(maxsize=1024)
-def _cron(line: str) -> str:
-    from cron_descriptor import ExpressionDescriptor, FormatError, Options
-
-    minute, hour, day, month, weekday, *rest = line.split()
-    if day not in "*?" and weekday not in "*?":  # Cron fires when either one matches.
-        either = ((day, month, "*"), ("*", month, weekday))
-        return ", or ".join(_cron(" ".join([minute, hour, *days, *rest])) for days in either)
-    if weekday.upper().startswith("L"):
-        weekday = f"{weekday[1:]}L"
-    fields = [*rest[:1], minute, hour, day, month, weekday, *rest[1:]]  # It wants seconds first.
-    options = Options(use_24hour_time_format=True, locale_code="en_US")
-    try:
-        text = str(ExpressionDescriptor(" ".join(fields).upper(), options).get_description())
-    except FormatError:
-        return f"by the cron line {line}"
-    daily = " every day" if hour.isdigit() and day == month == weekday == "*" else ""
-    return text[0].lower() + text[1:].replace(", only on", ", on") + daily
 
 
 def _condition(condition: AssetCondition) -> str:
