@@ -50,7 +50,7 @@ def record(
 def _affected(
     db: sa.Connection, old: Collection[FileRecord], new: Collection[FileRecord]
 ) -> dict[str, FileRecord]:
-    """The files that share a DAG id or a notebook with a changed one, directly or through others."""
+    """The files that share a DAG id or a notebook with a changed one, however indirectly."""
     # A broken schedule holds back notebooks that it doesn't name.
     if any(each.errors and is_schedule_file(PurePath(each.file)) for each in (*old, *new)):
         return dag_files.find(db)

@@ -121,7 +121,7 @@ def _can_go() -> sa.ColumnElement[bool]:
 
 
 def _may_stay() -> sa.CompoundSelect[tuple[int]]:
-    """Holds every run that `_can_go` rules out: the active ones, and each DAG's last by any order."""
+    """Holds all that `_can_go` rules out: active runs, and each DAG's last in any order."""
     each = runs.alias()
     named = sa.select(each.c.dag_id).distinct().subquery()
     own = sa.select(each.c.id).where(each.c.dag_id == named.c.dag_id)
