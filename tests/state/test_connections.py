@@ -64,6 +64,21 @@ def test_a_resume_never_goes_on_without_uncommitted_rows(project, setup):
         run.kernel().do("b")
 
 
+@pytest.mark.parametrize("setup", ["pymysql"], indirect=True)
+@pytest.mark.parametrize("before", ["pass", f"{INSERT}; db.commit()"])
+def test_a_write_that_returns_rows_counts_as_one(project, setup, before):
+    returning = f"{before}; ask('insert into t values (2) returning x')"
+    count = COUNT.replace("from t", "from t where x = 2")
+    run = Run(project, outline(setup, made=CREATE, a=returning, b=count))
+    kernel = run.kernel()
+    kernel.do("made", "a")
+    assert kernel.attempt("b", [INSERT.replace("1", "2"), "1 / 0"])
+    assert kernel.do("b")["count"] == 1
+    kernel.shell.user_ns["db"].close()
+    with pytest.raises(Stopped, match=r"task 'a' has used it. Clear 'a'"):
+        run.kernel().do("b")
+
+
 def test_a_resume_names_the_first_task_that_changed_its_session(project, postgres_url):
     setup = f"import psycopg; db = psycopg.connect({postgres_url!r})"
     read, change = "(one,) = db.execute('select 1').fetchone()", "db.execute('set timezone = 3')"

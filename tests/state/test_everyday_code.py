@@ -1,10 +1,11 @@
 """Code as analysts write it gives Run All's result after a retry, and in a new kernel."""
 
+import re
 import sys
 
 import pytest
 
-from tests.support.shells import Run, new_shell, outline, run_cells
+from tests.support.shells import Run, Stopped, new_shell, outline, run_cells
 
 # Setup, an earlier task, and the task that sets `result`.
 SAVED = {
@@ -84,6 +85,36 @@ SAVED = {
         "pair = by_name['7']; rows[1200]['all'] = rows",
         "last['n'] += 1; inner.append(0); pair[1].append(0); rows[2500]['p'].x.append(0)\n"
         "result = rows[-1], rows[5], rows[2500], rows[1200]['all'] is rows, list(by_name.items())",
+    ),
+    "NumPy's own NaN": (
+        "import numpy as np, pandas as pd",
+        "few = [np.nan, float('nan')]; many = few * 300; rows = [{'a': x} for x in many]\n"
+        "df = pd.DataFrame({'a': [1, 'b', np.nan]})",
+        "lists = few, many, [row['a'] for row in rows], df.a\n"
+        "result = [sum(x is np.nan for x in each) for each in lists]",
+    ),
+    "a function in a polars expression": (
+        "import polars as pl, warnings; warnings.simplefilter('ignore')",
+        "rate = 1\ndef add(x): return x + rate\n"
+        "apply = lambda f: pl.col('a').map_elements(f, return_dtype=pl.Int64)\n"
+        "times = apply(lambda x: x * rate); plan = pl.LazyFrame({'a': [5]}).select(apply(add))",
+        "rate += 1; del add; result = plan.select(times).collect().item()",
+    ),
+    "a part of an object that pickles as plain data": (
+        "class Trace:\n    def __init__(self, data, chart=None): self.data, self.chart = data, chart\n"
+        "    def __reduce__(self): return Trace, (dict(self.data),)\n"
+        "    def __eq__(self, other): return self.data == other.data\n"
+        "class Chart:\n    def __init__(self, rows, notes):\n"
+        "        self.traces, self.notes = [Trace(row, self) for row in rows], notes\n"
+        "    def __reduce__(self): return Chart, ([{**t.data} for t in self.traces], [*self.notes])",
+        "notes = []; chart = Chart([{'n': 0}], notes); held = {'first': chart.traces[0]}",
+        "held['first'].data['n'] += 1; notes.append(1)\n"
+        "result = chart.traces[0].data, chart.notes, held['first'].chart is chart",
+    ),
+    "an array over a buffer": (
+        "import array, numpy as np",
+        "raw = array.array('d', [1, 2, 3]); tail = np.frombuffer(raw)[1:]",
+        "raw[1] += 1; tail[1] += 1; result = raw, tail",
     ),
     "DuckDB, which reads variables": (
         "import duckdb, pandas; db = duckdb.connect()",
@@ -184,11 +215,58 @@ def test_branches_take_turns_at_pytorchs_seeded_numbers():
     assert outline("import torch", a=draw, b=draw).tasks[1].upstream == ()
 
 
-def test_tensors_keep_their_views_and_gradients(project):
-    pytest.importorskip("torch")  # It is too large for CI.
-    setup = "import torch; torch.manual_seed(0)"
-    a = "net = torch.nn.Linear(2, 1); x = torch.rand(3, 2); row = x[1]; net(x).sum().backward()"
-    b = "x += 1; net(x).sum().backward(); result = row, net.weight.grad, torch.rand(1)"
-    expected, run = run_all((setup, a, b)), Run(project, outline(setup, a=a, b=b))
+# Each needs a library that is too large for CI.
+WITH_EXTRAS = {
+    "tensors with views and gradients": (
+        "import torch; torch.manual_seed(0)",
+        "net = torch.nn.Linear(2, 1); x = torch.rand(3, 2); row = x[1]; net(x).sum().backward()",
+        "x += 1; net(x).sum().backward(); result = row, net.weight.grad, torch.rand(1)",
+    ),
+    "tensors that share memory with arrays": (
+        "import torch, numpy",
+        "t = torch.zeros(3, 2); column = t[:, 1].numpy()[1:]; box = {'a': numpy.zeros(99_000)}\n"
+        "lent = torch.from_numpy(box['a'][2:5]); again = lent.numpy()",
+        "t += 1; column += 1; lent += 1; again += 1; box['a'] += 1\n"
+        "result = t, column, lent, again, box['a'][:6]",
+    ),
+    "the traces and axes of a plotly figure": (
+        "import plotly.graph_objects as go",
+        "fig = go.Figure([go.Bar(y=[1]), go.Bar(y=[2])]); trace = fig.data[0]; both = fig.data\n"
+        "axis = fig.layout.xaxis; marker = trace.marker; fig = fig.update_layout(width=300)",
+        "trace.y += (3,); axis.title = 'x'; marker.color = 'red'; fig.update_traces(name='n')\n"
+        "result = fig.data, fig.layout.xaxis, trace, both",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WITH_EXTRAS)
+def test_with_a_large_library(project, name):
+    setup, a, b = cells = WITH_EXTRAS[name]
+    pytest.importorskip(re.findall(r"\w+", setup)[1])
+    expected, run = run_all(cells), Run(project, outline(setup, a=a, idle="pass", b=b))
     run.kernel().do("a")
-    assert repr(run.kernel().do("b")["result"]) == expected
+    run.kernel().do("idle")
+    kernel = run.kernel()
+    assert isinstance(kernel.attempt("b", [b, "1 / 0"]), ZeroDivisionError)
+    assert repr(kernel.do("b")["result"]) == expected
+
+
+COME_APART = {
+    "a part in a tuple": (
+        "class Pair:\n    def __init__(self, rows): self.both = rows, 0\n"
+        "    def __reduce__(self): return Pair, (list(self.both[0]),)\n"
+        "whole = Pair([]); part = whole.both[0]"
+    ),
+    "a copy in a library's own pickle": (
+        "import polars as pl; whole = {1: 2}; part = pl.col('a').map_elements(whole.get)"
+    ),
+}
+
+
+@pytest.mark.parametrize("make", COME_APART.values(), ids=list(COME_APART))
+def test_what_would_come_back_as_a_separate_copy_is_named(project, make):
+    run = Run(project, outline(a=make, b="print(whole)", c="print(part)"))
+    run.kernel().do("a")
+    run.kernel().do("b")
+    with pytest.raises(Stopped, match=r"needs 'part'.*shares data with 'whole'.*Clear 'a'"):
+        run.kernel().do("c")

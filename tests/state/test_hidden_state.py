@@ -2,6 +2,7 @@
 
 import random
 import sys
+import types
 
 import numpy
 import pytest
@@ -99,5 +100,34 @@ def test_polars_draws_run_alls_numbers_or_the_run_stops(project):
     kernel = run.kernel()
     assert kernel.attempt("b", ["numbers.sample(9); 1 / 0"])
     assert kernel.do("b")["x"] == expected
-    with pytest.raises(Stopped, match="polars' random numbers, which setup seeded"):
+    with pytest.raises(Stopped, match="polars' random numbers, which can't be put back"):
         run.kernel().do("c")
+
+
+def test_a_generator_of_an_unknown_library_is_seeded_again_or_the_run_stops(project, monkeypatch):
+    library = types.ModuleType("gpu")
+    library.random = random.Random()
+    monkeypatch.setitem(sys.modules, "gpu", library)
+    draw = "x = gpu.random.random()"
+    run = Run(project, outline("import gpu; gpu.random.seed(1)", a="pass", b=draw, c=draw))
+    run.kernel().do("a")
+    library.random.seed()
+    assert run.kernel().do("b")["x"] == FIRST["python"]
+    with pytest.raises(Stopped, match=r"the numbers of gpu\.random, which can't be put back"):
+        run.kernel().do("c")
+
+
+def test_tensorflow_draws_run_alls_numbers_or_the_run_stops(project):
+    tf = pytest.importorskip("tensorflow")  # It is too large for CI.
+    tf.random.set_seed(1)
+    expected = [float(tf.random.normal([])) for _ in range(2)][1]
+    draw, counted = "x = float(tf.random.normal([]))", "y = float(tf.random.normal([], seed=2))"
+    setup = "import tensorflow as tf; tf.random.set_seed(1)"
+    run = Run(project, outline(setup, a=draw, b=draw, c=counted, d=counted))
+    run.kernel().do("a")
+    tf.random.set_seed(None)
+    kernel = run.kernel()
+    assert kernel.attempt("b", [draw, "1 / 0"])
+    assert kernel.do("b", "c")["x"] == expected
+    with pytest.raises(Stopped, match="TensorFlow's random numbers for a `seed=`"):
+        run.kernel().do("d")

@@ -21,13 +21,19 @@ class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
     registrations: list[str] = field(default_factory=list)  # Code that sets a library up.
     called: dict[int, Statement] = field(default_factory=dict)  # Functions that it can reach.
-    polars_seed: str = ""  # The call that seeds polars, if the task makes it itself.
+    seeds: dict[str, str] = field(
+        default_factory=dict
+    )  # Its calls that seed unreadable generators.
     continues_figure: bool | None = None  # Whether its first call of pyplot needs the current one.
 
     @cached_property
     def code(self) -> str:
         """Its own, then that of the functions that it can reach."""
-        return "\n".join(each.text for each in (*self.statements, *self.called.values()))
+        return "\n".join(map(ast.unparse, self.nodes))
+
+    @property
+    def nodes(self) -> list[ast.stmt]:
+        return [each.node for each in (*self.statements, *self.called.values())]
 
     @property
     def assigns(self) -> set[str]:
@@ -41,13 +47,13 @@ class Flow:
 
     def __init__(self, outline: Outline) -> None:
         self.seeded: set[str] = set()  # The shared random generators that get a seed.
+        self.unreadable: set[str] = set()  # Those of them whose state can't be saved.
         self.patches: set[str] = set()  # Attributes of libraries that are assigned, in full.
         self._imports: dict[str, str] = {}
         self._modules: set[str] = set()
         self._latent: defaultdict[str, list[Statement]] = defaultdict(list)
         self._aliases: defaultdict[str, set[str]] = defaultdict(set)
         self._changed_by_use: set[str] = set()
-        self._is_polars_seeded = False
         blocks = {SETUP: outline.setup} | {task.task_id: task.cells for task in outline.tasks}
         self.effects = {task_id: Effects() for task_id in blocks}
         for task_id, cells in blocks.items():
@@ -67,7 +73,7 @@ class Flow:
         called = self._call_functions(statement)
         effects.called |= {id(each): each for each in called}
         self._follow_default_duckdb(statement, called)
-        self._follow_polars_seed(statement, called, effects)
+        self._follow_unreadable_generators(statement, called, effects)
         self._follow_handles(statement)
         self._follow_aliases(statement)
         self._use_process_state(now)
@@ -98,21 +104,23 @@ class Flow:
             if any(_STORES_IN_DUCKDB.search(each.text) for each in (statement, *called)):
                 now.mutates.add(libraries.DUCKDB)
 
-    def _follow_polars_seed(
+    def _follow_unreadable_generators(
         self, statement: Statement, called: list[Statement], effects: Effects
     ) -> None:
-        now, generator = statement.now, libraries.POLARS_RANDOM
-        if "polars.set_random_seed" in map(self._in_full, now.calls):
-            self._is_polars_seeded = True
+        now, calls = statement.now, set(map(self._in_full, statement.now.calls))
+        for generator in filter(None, map(libraries.unreadable_seeded_by, calls)):
+            self.unreadable.add(generator)
             now.binds.add(generator)
             now.surely_binds.add(generator)
-            is_direct = isinstance(statement.node, ast.Expr) and not called
-            effects.polars_seed = statement.text if is_direct else ""
-        if not (self._is_polars_seeded and _is_run_at_once(statement)):
-            return
-        if any(libraries.may_draw_in_polars(each.text) for each in (statement, *called)):
-            now.reads |= {generator} - now.binds
-            now.mutates.add(generator)
+            effects.seeds.pop(generator, None)
+            if isinstance(statement.node, ast.Expr) and not called:
+                effects.seeds[generator] = statement.text
+        if "tensorflow" in statement.modules:  # A `seed=` counts even with no global seed.
+            self.unreadable.add(libraries.TENSORFLOW_COUNTED)
+        for each in (statement, *called) if self.unreadable and _is_run_at_once(statement) else ():
+            drawn = libraries.unreadable_drawn_by(each.text, calls) & self.unreadable
+            now.reads |= drawn - now.binds
+            now.mutates |= drawn
 
     def _call_functions(self, statement: Statement) -> list[Statement]:
         """Any function that the statement can reach counts as called."""

@@ -7,8 +7,11 @@ from collections.abc import Iterable
 # State of the process, treated like a variable. No variable can have these names.
 PYTHON_RANDOM, NUMPY_RANDOM = "random numbers", "NumPy's random numbers"
 TORCH_RANDOM, FAKER_RANDOM = "PyTorch's random numbers", "Faker's random values"
-GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM, TORCH_RANDOM, FAKER_RANDOM})
-POLARS_RANDOM = "polars' random numbers"  # Unlike those, its state can't be read.
+TENSORFLOW_RANDOM = "TensorFlow's random numbers"
+GENERATORS = frozenset({PYTHON_RANDOM, NUMPY_RANDOM, TORCH_RANDOM, FAKER_RANDOM, TENSORFLOW_RANDOM})
+# Unlike those, the state of these can't be read, nor can that of a library that isn't known here.
+POLARS_RANDOM = "polars' random numbers"
+TENSORFLOW_COUNTED = "TensorFlow's random numbers for a `seed=` or a `tf.function`"
 SETTINGS = "process settings"
 FIGURES = "open figures of pyplot"
 DUCKDB = "DuckDB's default connection"
@@ -61,6 +64,17 @@ _MAKES_HANDLE = _words(
     "ThreadPoolExecutor ProcessPoolExecutor getOrCreate TemporaryDirectory NamedTemporaryFile"
 )
 _STARTS_FIGURE = _words("figure subplots subplot_mosaic close clf")
+_SHARED_GENERATORS = {
+    "random": PYTHON_RANDOM,
+    "numpy.random": NUMPY_RANDOM,
+    "tensorflow.random": TENSORFLOW_RANDOM,
+}
+_UNREADABLE_SEEDS = {
+    "polars.set_random_seed": POLARS_RANDOM,
+    "tensorflow.random.set_seed": TENSORFLOW_COUNTED,
+    "tensorflow.keras.utils.set_random_seed": TENSORFLOW_COUNTED,
+    "keras.utils.set_random_seed": TENSORFLOW_COUNTED,
+}
 _OWN_GENERATORS = _words("Random SystemRandom default_rng RandomState Generator SeedSequence PCG64")
 
 
@@ -70,13 +84,32 @@ def generator_used_by(call: str) -> str | None:
         return TORCH_RANDOM
     if module.startswith("faker") and function == "seed":
         return FAKER_RANDOM
-    shared = {"random": PYTHON_RANDOM, "numpy.random": NUMPY_RANDOM}.get(module)
-    return None if function in _OWN_GENERATORS else shared
+    return None if function in _OWN_GENERATORS else _SHARED_GENERATORS.get(module)
 
 
-def may_draw_in_polars(code: str) -> bool:
-    draws = re.search(r"(?<!random)(?<!rng)\.(sample|shuffle)\(", code)
-    return bool(draws) and not re.search(r"\b(seed|random_state)=", code)
+def unreadable_seeded_by(call: str) -> str | None:
+    is_seed = call.endswith((".random.seed", ".random.set_seed"))
+    return _UNREADABLE_SEEDS.get(call) or (_unknown_generator(call) if is_seed else None)
+
+
+def unreadable_drawn_by(code: str, calls: Iterable[str]) -> set[str]:
+    """The generators that the code draws from, if they have a seed."""
+    draws = [call for call in calls if "seed" not in call and "stateless" not in call]
+    found = set(filter(None, map(_unknown_generator, draws)))
+    has_own_seed = re.search(r"\b(seed|random_state)=", code)
+    if re.search(r"(?<!random)(?<!rng)\.(sample|shuffle)\(", code) and not has_own_seed:
+        found.add(POLARS_RANDOM)
+    if TENSORFLOW_RANDOM in map(generator_used_by, draws):
+        found |= {TENSORFLOW_COUNTED} if has_own_seed or ".function" in code else set()
+    return found
+
+
+def _unknown_generator(call: str) -> str | None:
+    """As in `cupy.random.rand`."""
+    module, _, function = call.rpartition(".")
+    is_shared = module.endswith(".random") and function not in _OWN_GENERATORS
+    is_unknown = module not in _SHARED_GENERATORS and not call.startswith((".", "torch."))
+    return f"the numbers of {module}" if is_shared and is_unknown else None
 
 
 def sets_process(path: str, is_call: bool) -> bool:

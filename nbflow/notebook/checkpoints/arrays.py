@@ -1,6 +1,8 @@
 """NumPy arrays, pickled as views of the memory that they share."""
 
 import pickle
+import sys
+from array import ArrayType
 from typing import Any
 
 import numpy
@@ -8,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from nbflow.store.packs import LARGE
 
+_BUFFERS = (bytearray, ArrayType)
 _PLAIN = (numpy.ndarray, numpy.recarray, numpy.matrix)
 
 
@@ -21,10 +24,15 @@ def reduce_array(array: Any) -> Any:
         return numpy.memmap, (array.filename, array.dtype, mode, array.offset, array.shape, order)
     is_objects = array.dtype == object
     is_known = type(array) in (*_PLAIN, numpy.memmap) and (is_objects or not array.dtype.hasobject)
-    if not is_known or not array.nbytes or not _in_memory_order(root).flags.c_contiguous:
+    if not is_known or not array.nbytes:
         return NotImplemented
     layout = array.shape, array.strides, array.flags.writeable
     kind = type(array) if type(array) in _PLAIN else numpy.ndarray
+    if (lender := lender_of(root)) is not None:
+        offset = address(array) - address(bytes_of(lender))
+        return _view, (lender, offset, array.dtype, kind, *layout)
+    if not _in_memory_order(root).flags.c_contiguous:
+        return NotImplemented
     if root is not array:
         if is_objects and root.dtype != object:
             return NotImplemented
@@ -34,7 +42,7 @@ def reduce_array(array: Any) -> Any:
     if is_objects:
         order = "C" if array.flags.c_contiguous else "F"
         return numpy.empty, (array.shape, object, order), array.ravel().tolist(), None, None, _fill
-    return _owner, (pickle.PickleBuffer(_flat(array).view("u1")), array.dtype, *layout)
+    return _owner, (pickle.PickleBuffer(bytes_of(array)), array.dtype, *layout)
 
 
 def owner_of(array: Any) -> Any:
@@ -45,6 +53,24 @@ def owner_of(array: Any) -> Any:
             array = base
         base = getattr(base, "base", None)
     return array
+
+
+def lender_of(root: Any) -> Any:
+    """A tensor's storage or a buffer, if that is where the array's memory is."""
+    base = root.base
+    if isinstance(base, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return base.untyped_storage()
+    return base.obj if type(base) is memoryview and type(base.obj) in _BUFFERS else None
+
+
+def bytes_of(memory: Any) -> Any:
+    """A flat view of an array that owns its memory, or of what `lender_of` gave."""
+    if isinstance(memory, numpy.ndarray):
+        return _flat(memory).view("u1")
+    if isinstance(memory, _BUFFERS):
+        return numpy.frombuffer(memory, "u1")
+    torch = sys.modules["torch"]
+    return torch.empty(0, dtype=torch.uint8).set_(memory).numpy()
 
 
 def address(array: Any) -> int:
@@ -71,11 +97,11 @@ def _owner(buffer: Any, dtype: Any, shape: Any, strides: Any, writeable: bool) -
 def _view(
     root: Any, offset: int, dtype: Any, kind: Any, shape: Any, strides: Any, writeable: bool
 ) -> Any:
-    flat = _flat(root)
     if dtype.hasobject:
+        flat = _flat(root)
         view = as_strided(flat[offset // flat.itemsize :], shape, strides)
     else:
-        view = numpy.ndarray(shape, dtype, flat.view("u1"), offset, strides)
+        view = numpy.ndarray(shape, dtype, bytes_of(root), offset, strides)
     if not writeable:
         view.flags.writeable = False
     return view if kind is numpy.ndarray else view.view(kind)

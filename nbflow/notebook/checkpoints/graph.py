@@ -15,21 +15,20 @@ import pickle
 import re
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
-from nbflow.notebook.checkpoints import bulk
+from nbflow.notebook.checkpoints import bulk, nested, parts, sets, tensors
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.definitions import exactly, is_from_cell, reduce_definition
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.objects import inherits, is_a, reduce_hook, reducer_for
+from nbflow.notebook.checkpoints.records import Address, Link
 from nbflow.store.packs import Bytes
 from nbflow.store.pickling import FaithfulPickler
-
-Address = tuple[str, int]  # A chunk's key, and a place among its objects.
 
 _IMMUTABLE = (
     *ATOMS, tuple, frozenset, range, slice, pickle.PickleBuffer, PurePath, re.Pattern, enum.Enum,
@@ -54,6 +53,13 @@ class Pickled:
 
 
 @dataclass
+class Unpickled:
+    value: Any
+    objects: list[Any]  # In the order of their addresses.
+    reordered: list[Any]  # Sets whose order couldn't be put back.
+
+
+@dataclass
 class Walk:
     """One pass over a namespace, during which no user code runs."""
 
@@ -64,6 +70,12 @@ class Walk:
 
     def __post_init__(self) -> None:
         self.names = self.belongings.names()
+        self.left_out: dict[int, set[int]] = {}  # What an object's own way of pickling may lose.
+        self.copied: dict[int, dict[int, Any]] = {}  # What a pickle within an object's own holds.
+
+    @cached_property
+    def arrays(self) -> list[Any]:
+        return tensors.arrays_in(self.belongings.namespace)
 
     def pickle(self, value: Any, alone: bool = False, around_handles: bool = False) -> Pickled:
         """`alone` gives a form that depends on the value only, and not on what shares it."""
@@ -100,24 +112,43 @@ class Walk:
                 self.owners[id(each)] = address
                 self.objects[address] = each
 
+    def links(self) -> Iterator[Link]:
+        """Among the objects that have an address."""
+        owners = self.owners
+        for holder in self.copied.keys() & owners.keys():
+            for shared in self.copied[holder].keys() & owners.keys():
+                yield Link(owners[shared], owners[holder], ())
+        for identity, held in list(self.left_out.items()):
+            if identity in owners and (shared_parts := held & owners.keys()):
+                owner = self.objects[owners[identity]]
+                if whole := self.try_pickle(owner, alone=True):
+                    shared_parts.difference_update(map(id, whole.objects))
+                for part, path in parts.paths_to(owner, shared_parts).items():
+                    yield Link(owners[identity], owners[part], path)
+
 
 def unpickle(
-    parts: Sequence[Bytes],
+    chunk: Sequence[Bytes],
     belongings: Belongings,
     find: Callable[[Address], Any],
     handles: Sequence[Any] = (),
-) -> tuple[Any, list[Any]]:
-    """A chunk's value, and its objects in the order of their addresses."""
+) -> Unpickled:
     whole: dict[int, Any] = {}
+    arrangements: list[sets.Arrangement] = []
 
     def resolve(reference: tuple[Any, ...]) -> Any:
         match reference:
             case "flat", place, data:
                 if place not in whole:
-                    whole[place] = pickle.loads(data)
+                    whole[place] = bulk.unpacked((data,), arrangements)
+                return whole[place]
+            case "set", place, data:
+                if place not in whole:
+                    order, layout = bulk.unpacked((data,), arrangements)
+                    arrangements.append((whole.setdefault(place, set(order)), order, layout))
                 return whole[place]
             case "bulk", place, kind, blocks:
-                bulk.fill(whole.setdefault(place, kind()), blocks)
+                bulk.fill(whole.setdefault(place, kind()), blocks, arrangements)
                 return whole[place]
             case "handle", place:
                 return handles[place]
@@ -127,8 +158,10 @@ def unpickle(
 
     # A library that evaluates text as it loads, as statsmodels does, looks in its caller's globals.
     load = eval("lambda unpickler: unpickler.load()", belongings.namespace)
-    value, objects = load(_unpickler(parts, resolve))
-    return value, objects
+    nested.load_into(belongings.namespace)
+    value, objects, *more = load(_unpickler(chunk, resolve))
+    arrangements.extend(*more or [()])
+    return Unpickled(value, objects, [e[0] for e in arrangements if not sets.rearrange(*e)])
 
 
 class _Reducer(FaithfulPickler):
@@ -137,6 +170,8 @@ class _Reducer(FaithfulPickler):
         self._walk = walk
 
     def reducer_override(self, value: Any) -> Any:
+        if tensors.is_storage(type(value)):  # type: ignore[arg-type]
+            return tensors.reduce_storage(value, lambda: self._walk.arrays)
         if reducer := reducer_for(type(value)):  # type: ignore[arg-type]
             return reducer(value)
         reduced = reduce_definition(value, self._walk.belongings.namespace)
@@ -159,20 +194,26 @@ class _Pickler(_Reducer):
         self.objects: list[Any] = []
         self.borrowed: set[str] = set()
         self.handles: list[Any] = []
-        self.seen: dict[int, Any] = {id(self.objects): None}
+        self._arrangements: list[sets.Arrangement] = []
+        self.seen: dict[int, Any] = {id(self.objects): None, id(self._arrangements): None}
+        self._nan = getattr(sys.modules.get("numpy"), "nan", self)  # Code tells it by identity.
 
     def pickled(self, value: Any) -> Pickled:
-        return Pickled(self.parts((value, self.objects)), self.objects, self.borrowed, self.handles)
+        with nested.kept_live(self._walk.belongings.namespace, self._note_copy):
+            chunk = self.parts((value, self.objects, self._arrangements))
+        return Pickled(chunk, self.objects, self.borrowed, self.handles)
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
         if kind in ATOMS or kind is tuple:
-            return None
+            return ("name", "numpy", "nan") if value is self._nan else None
         identity = id(value)
         if identity in self.seen:
             return self.seen[identity]
         walk = self._walk
         if not _has_identity(value, walk):
+            if issubclass(kind, frozenset):
+                self._note_order(value)
             return ("name", "", "module") if walk.names.get(identity) == ("", "module") else None
         if name := walk.names.get(identity) or walk.belongings.singleton(value):
             return "name", *name
@@ -181,24 +222,47 @@ class _Pickler(_Reducer):
             return "chunk", *address
         place, self.seen[identity] = len(self.objects), None
         self.objects.append(value)
-        if kind in (list, dict, set) and len(value) > _MANY:
+        if kind in (list, dict) and len(value) > _MANY:
             if _is_flat(value):
-                self.seen[identity] = "flat", place, pickle.PickleBuffer(pickle.dumps(value, 5))
-            elif walk.in_bulk and kind is not set:
+                self.seen[identity] = "flat", place, *bulk.packed(value)
+            elif walk.in_bulk:
                 self.seen[identity] = "bulk", place, kind, ()
                 return "bulk", place, kind, tuple(bulk.blocks_of(value))
+        elif kind is set and len(value) > _MANY and _is_flat(value):
+            self.seen[identity] = "set", place, *bulk.packed((list(value), sets.layout_of(value)))
+        elif issubclass(kind, set):
+            self._note_order(value)
         return self.seen[identity]
 
     def reducer_override(self, value: Any) -> Any:
         if is_a(value, "nbflow.authoring.hooks", "BaseHook"):
             return reduce_hook(value, keeps_connection=not self._alone)
         if not _copies_on_write(value):
-            return super().reducer_override(value)
+            reduced = super().reducer_override(value)
+            return self._in_own_form(value) if reduced is NotImplemented else reduced
         blocks = getattr(getattr(value, "_mgr", None), "blocks", None)
         writes_in_place = bool(blocks) and not any(b.refs.has_reference() for b in blocks or ())
         frame = _FramePickler(self._walk, lends_memory=writes_in_place and not self._alone)
         head, *buffers = frame.parts(value)
         return _frame, (head, tuple(map(pickle.PickleBuffer, buffers)), tuple(frame.outside))
+
+    def _in_own_form(self, value: Any) -> Any:
+        kind: Any = type(value)
+        is_shared = not self._alone and id(value) in self.seen and not isinstance(value, type)
+        if not (is_shared and parts.has_own_form(kind)) or kind in self.dispatch_table:
+            return NotImplemented
+        reduced = value.__reduce_ex__(5)
+        self._walk.left_out[id(value)] = parts.left_out(value, reduced)
+        return reduced
+
+    def _note_copy(self, value: Any) -> None:
+        if not self._alone and self.objects:
+            self._walk.copied.setdefault(id(self.objects[-1]), {})[id(value)] = value
+
+    def _note_order(self, items: Any) -> None:
+        if arrangement := sets.arrangement_of(items):
+            self.seen[id(items)] = None
+            self._arrangements.append(arrangement)
 
 
 class _HolderPickler(_Pickler):

@@ -72,7 +72,9 @@ class Keeper:
         self._workspace.hidden.wanted = reads.intersection(RESULTS.values())
         sizes = itertools.accumulate(map(len, self._cells.values()), initial=1)
         self._shell, self._first_count = shell, dict(zip(self._cells, sizes, strict=False))
-        self._left_behind = LeftBehind(shell, self._shelf, self._flow.effects, self._first_count)
+        self._left_behind = LeftBehind(
+            shell, self._shelf, self._workspace, self._flow, self._first_count
+        )
         self._ran: dict[str, TaskState] = {}
         self._identities: dict[str, int] = {}
         self._beginnings: dict[str, Beginning] = {}  # Of tasks that may be tried again.

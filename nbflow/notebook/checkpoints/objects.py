@@ -223,7 +223,6 @@ _REDUCERS: dict[tuple[str, str], Reducer] = {
     ("numpy", "ndarray"): _reduce_array,
     ("matplotlib.cbook", "CallbackRegistry"): _reduce_callbacks,
     ("torch", "Tensor"): tensors.reduce_tensor,
-    ("torch", "UntypedStorage"): tensors.reduce_storage,
     ("re", "Match"): _reduce_match,
     ("sqlite3", "Row"): _reduce_row,
     ("concurrent.futures", "Future"): _reduce_future,

@@ -4,6 +4,8 @@ from nbflow.model.base import Record
 from nbflow.model.records import StoredValue
 from nbflow.model.states import TaskState
 
+Address = tuple[str, int]  # A chunk's key, and a place among its objects.
+
 
 class Part(Record, array_like=True):
     digest: str
@@ -14,6 +16,14 @@ class Part(Record, array_like=True):
 class Chunk(Record):
     parts: tuple[Part, ...]
     borrowed: tuple[str, ...] = ()
+
+
+class Link(Record):
+    """Two objects that were joined in a way that their pickles don't show."""
+
+    owner: Address
+    part: Address
+    path: tuple[str | int, ...]  # From owner to part. Empty if the part pickled a copy of it.
 
 
 class Recipe(Record):
@@ -36,6 +46,7 @@ class Variable(Record):
     fingerprint: str | None = None  # Of its handles as they were made, if a use can be told by it.
     recipe: Recipe | None = None
     scratch: str | None = None  # A temporary file or folder that ends with it.
+    links: tuple[Link, ...] = ()  # Of the parts that it holds.
 
 
 class Checkpoint(Record):

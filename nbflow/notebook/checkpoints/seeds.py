@@ -8,6 +8,7 @@ from nbflow.notebook.analysis.libraries import (
     FAKER_RANDOM,
     NUMPY_RANDOM,
     PYTHON_RANDOM,
+    TENSORFLOW_RANDOM,
     TORCH_RANDOM,
 )
 
@@ -15,12 +16,14 @@ _MODULES = {NUMPY_RANDOM: "numpy.random", TORCH_RANDOM: "torch", FAKER_RANDOM: "
 _plain_seed = random.seed
 _python_is_seeded = False
 _torch_seed: int | None = None
+_tensorflow_generator: object = None
 
 
 def watch() -> None:
     """Forgets earlier seeds. The numbers to come stay the same."""
-    global _python_is_seeded, _torch_seed
+    global _python_is_seeded, _torch_seed, _tensorflow_generator
     _python_is_seeded, _torch_seed = False, _chosen_torch_seed()
+    _tensorflow_generator = _tensorflows_own()
     if random.seed is _plain_seed:
         random.seed = _noting_seed
     if _numpy_is_seeded():
@@ -36,6 +39,7 @@ def seeded() -> list[str]:
         PYTHON_RANDOM: _python_is_seeded,
         NUMPY_RANDOM: _numpy_is_seeded(),
         TORCH_RANDOM: _chosen_torch_seed() not in (None, _torch_seed),
+        TENSORFLOW_RANDOM: _tensorflows_own() not in (None, _tensorflow_generator),
     }
     return [generator for generator, it_has in has_seed.items() if it_has]
 
@@ -43,14 +47,26 @@ def seeded() -> list[str]:
 def scramble(generator: str) -> None:
     if generator == PYTHON_RANDOM:
         _plain_seed()
-    elif module := sys.modules.get(_MODULES[generator]):
+    elif module := sys.modules.get(_MODULES.get(generator, "")):
         (module.random if generator == FAKER_RANDOM else module).seed()
+
+
+def tensorflow_context() -> Any:
+    """Only if it has a seed."""
+    module = sys.modules.get("tensorflow.python.eager.context")
+    context = module and module.context_safe()
+    return context if context and context._seed is not None else None
 
 
 def _chosen_torch_seed() -> int | None:
     """People choose small seeds, and PyTorch's own have 64 bits."""
     get = getattr(sys.modules.get("torch"), "initial_seed", None)
     return seed if get and (seed := get()) < 2**32 else None
+
+
+def _tensorflows_own() -> object:
+    """It makes a new generator for each seed."""
+    return getattr(tensorflow_context(), "_rng", None)
 
 
 def _noting_seed(a: Any = None, version: int = 2) -> None:

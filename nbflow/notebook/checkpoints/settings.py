@@ -22,8 +22,10 @@ from nbflow.notebook.analysis.libraries import (
     FAKER_RANDOM,
     NUMPY_RANDOM,
     PYTHON_RANDOM,
+    TENSORFLOW_RANDOM,
     TORCH_RANDOM,
 )
+from nbflow.notebook.checkpoints import seeds
 from nbflow.notebook.checkpoints.graph import Walk, unpickle
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.own_modules import module_data, set_module_data
@@ -35,6 +37,7 @@ GENERATOR_KEYS = {
     NUMPY_RANDOM: "numpy.random/",
     TORCH_RANDOM: "torch/",
     FAKER_RANDOM: "faker/",
+    TENSORFLOW_RANDOM: "tensorflow/",
 }
 BEFORE_IMPORTS = ("folder", "environ", "path")
 # A figure that loads picks a backend, and a variable may be one of a module's globals.
@@ -112,7 +115,7 @@ class Settings:
         return failed
 
     def _load(self, data: bytes) -> Any:
-        return unpickle(_split(data), self._belongings, dict[Any, Any]().__getitem__)[0]
+        return unpickle(_split(data), self._belongings, dict[Any, Any]().__getitem__).value
 
     def _defaults_of(self, name: str) -> Mapping[str, Any]:
         make = self._groups[name].defaults
@@ -285,6 +288,18 @@ def _torch() -> dict[str, Any]:
     return {"": bytes(sys.modules["torch"].get_rng_state().tolist())}
 
 
+def _tensorflow() -> dict[str, Any]:
+    """It seeds each operation from a generator of Python's."""
+    context = seeds.tensorflow_context()
+    return {"": (context._seed, context._rng.getstate())} if context else {}
+
+
+def _set_tensorflow(_: str, state: Any) -> None:
+    sys.modules["tensorflow"].random.set_seed(None if state is _UNSET else state[0])
+    if state is not _UNSET:
+        seeds.tensorflow_context()._rng.setstate(state[1])
+
+
 def _pandas_defaults() -> dict[str, Any]:
     config = sys.modules["pandas._config.config"]
     options = config._registered_options.items()
@@ -312,6 +327,7 @@ _LIBRARIES = {
     "random": _state_of("random", "getstate", "setstate"),
     "numpy.random": _state_of("numpy.random", "get_state", "set_state"),
     "torch": _Group(_torch, _set_torch, "torch", dict),
+    "tensorflow": _Group(_tensorflow, _set_tensorflow, "tensorflow", dict),
     "faker": _state_of("faker.generator", "random.getstate", "random.setstate"),
     "sklearn": _options_of("sklearn", "get_config", "set_config"),
     "recursion": _state_of("sys", "getrecursionlimit", "setrecursionlimit"),

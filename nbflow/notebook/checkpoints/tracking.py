@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from nbflow.notebook.analysis.usage import Usage
 from nbflow.notebook.checkpoints.bulk import ATOMS
-from nbflow.notebook.checkpoints.graph import Address, Pickled, Walk
-from nbflow.notebook.checkpoints.records import Chunk, Variable
+from nbflow.notebook.checkpoints.graph import Pickled, Walk
+from nbflow.notebook.checkpoints.records import Address, Chunk, Link, Variable
 from nbflow.notebook.checkpoints.shelf import Shelf
 from nbflow.notebook.checkpoints.unsaveable import handles
 from nbflow.store.packs import digest
@@ -50,6 +50,7 @@ class Tracker:
         self.kernel = os.urandom(6).hex()
         self.known: dict[str, Known] = {}  # Oldest binding first: it owns what is shared.
         self._shell, self._shelf, self.has_branches = shell, shelf, has_branches
+        self._linked: set[str] = set()  # The variables that have links.
         self._keys = (f"{self.kernel}.{count}" for count in itertools.count())
 
     def variables(self, among: Iterable[str] | None = None) -> dict[str, Any]:
@@ -88,6 +89,7 @@ class Tracker:
             untouched = (usage.binds & self.known.keys()) - changes.bound.keys()
             changes.perhaps_bound = {name: self.known[name].variable.binding for name in untouched}
             changes.retired = dict(self._retired(before, usage, changes))
+        self._note_links(walk, changes)
         return changes
 
     def adopt(
@@ -96,6 +98,7 @@ class Tracker:
         """Takes note that the namespace now holds these, which may pickle in another order."""
         stored_at = {id(each): address for address, each in objects.items()}
         namespace, self.known = self._shell.user_ns, {}
+        self._linked = {name for name, variable in variables.items() if variable.links}
         for name, variable in variables.items():
             value = namespace[name]
             known = self.known[name] = Known(variable, id(value), _constant(value))
@@ -214,6 +217,20 @@ class Tracker:
                 )
             if known.variable != old:
                 changes.altered[name] = known.variable
+
+    def _note_links(self, walk: Walk, changes: Changes) -> None:
+        found: dict[str, list[Link]] = {name: [] for name in self._linked & self.known.keys()}
+        for link in walk.links():
+            name = next(name for name, known in self.known.items() if link.part in known.addresses)
+            found.setdefault(name, []).append(link)
+        self._linked = {name for name, links in found.items() if links}
+        for name, links in found.items():
+            known = self.known[name]
+            if set(links) != set(known.variable.links):
+                known.variable = replace(known.variable, links=tuple(links), holder=self.kernel)
+                if name not in changes.bound and name not in changes.altered:
+                    known.variable = replace(known.variable, replaces=known.variable.key)
+                (changes.bound if name in changes.bound else changes.altered)[name] = known.variable
 
     def _around_handles(self, value: Any, walk: Walk) -> str:
         pickled = walk.is_holder(value) and walk.try_pickle(value, alone=True, around_handles=True)

@@ -14,12 +14,12 @@ from nbflow.notebook.analysis.flow import Effects
 from nbflow.notebook.analysis.libraries import CONFIGURING_MAGICS, DUCKDB
 from nbflow.notebook.analysis.outline import SETUP
 from nbflow.notebook.analysis.usage import Usage
-from nbflow.notebook.checkpoints import seeds
-from nbflow.notebook.checkpoints.graph import Address, Walk
+from nbflow.notebook.checkpoints import parts, seeds
+from nbflow.notebook.checkpoints.graph import Walk
 from nbflow.notebook.checkpoints.hidden import Hidden
 from nbflow.notebook.checkpoints.loading import Loader
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.notebook.checkpoints.records import Checkpoint, Recipe, Variable
+from nbflow.notebook.checkpoints.records import Address, Checkpoint, Recipe, Variable
 from nbflow.notebook.checkpoints.settings import (
     BEFORE_IMPORTS,
     BEFORE_VARIABLES,
@@ -45,6 +45,7 @@ class Workspace:
         self.hidden = Hidden(shell)
         self._held: dict[str, Any] = {}  # Unsaveable values, by binding.
         self._errors: dict[str, str] = {}  # Why a binding didn't load, or couldn't be made again.
+        self._reordered: dict[str, tuple[str, str]] = {}  # By binding.
         self._settings_before: dict[str, bytes] = {}
         self._magics_run: set[tuple[str, str]] = set()
         self._registered: set[str] = set()
@@ -135,6 +136,7 @@ class Workspace:
             if variable.key and name in intact and known[name].variable.key == variable.key
         }
         loader = self.loader(state, {at: each for n in staying for at, each in intact[n].items()})
+        undisturbed = set(loader.objects)
         del intact
         self.state, self.tracker.known = State(), {}
         for name in known.keys() - staying:
@@ -145,6 +147,9 @@ class Workspace:
             for name, variable in state.variables.items()
             if name in staying or self._bring_back(name, variable, loader)
         }
+        for name in self._come_apart(state, present, loader, undisturbed):
+            del present[name], self._namespace[name]
+        self._note_reordered(state, present, loader.reordered)
         notes += self._register(state.registrations) + self.settings.write(state.settings)
         self.state = state
         self.tracker.adopt(present, loader.objects, self._walk())
@@ -155,9 +160,21 @@ class Workspace:
     def note_settings(self) -> None:
         self._settings_before = self.settings.read(Walk(self._belongings))
 
+    def run_aside(self, code: str) -> None:
+        """The settings, and so the generators that can be saved, stay as they are."""
+        try:
+            exec(code, self._namespace)
+        finally:
+            self.settings.write(self._settings_before)
+
     def missing(self) -> dict[str, Variable]:
         absent = self.state.variables.keys() - self.tracker.known.keys()
         return {name: self.state.variables[name] for name in sorted(absent)}
+
+    def reordered(self) -> dict[str, tuple[str, str]]:
+        """The variables that lead to a set in another order, with its own variable and task."""
+        variables = self.state.variables.items() if self._reordered else ()
+        return {n: self._reordered[v.binding] for n, v in variables if v.binding in self._reordered}
 
     def remake(self, name: str) -> bool:
         """Replays the statements that made an unsaveable value, if that gives the same value."""
@@ -244,6 +261,30 @@ class Workspace:
             self._errors[variable.binding] = _described(error)
             return False
         return True
+
+    def _come_apart(
+        self, state: State, present: dict[str, Variable], loader: Loader, undisturbed: set[Address]
+    ) -> set[str]:
+        """Mends the links of what was loaded, and names the variables where that fails."""
+        links = (link for variable in present.values() for link in variable.links)
+        disturbed = (link for link in links if not undisturbed.issuperset((link.owner, link.part)))
+        names, apart = {each.key: name for name, each in state.variables.items()}, set()
+        for link in parts.rejoin(disturbed, loader.objects):
+            other = repr(names[link.owner[0]]) if link.owner[0] in names else "another variable"
+            for name, variable in present.items():
+                reached = state.reached_from(variable.key) if variable.key else ()
+                if link in variable.links or link.part[0] in reached:
+                    apart.add(name)
+                    self._errors[variable.binding] = (
+                        f"it shares data with {other}, and would come back as a separate copy"
+                    )
+        return apart
+
+    def _note_reordered(self, state: State, present: dict[str, Variable], keys: set[str]) -> None:
+        holders = {each.key: (name, each.task) for name, each in present.items()}
+        for variable in present.values() if keys else ():
+            for key in state.reached_from(variable.key or "") & keys:
+                self._reordered[variable.binding] = holders.get(key, holders[variable.key])
 
     def _replay(self, recipe: Recipe) -> dict[str, Any]:
         before, loader = dict(self._namespace), self.loader(self.state, {})

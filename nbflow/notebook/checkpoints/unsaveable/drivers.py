@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from nbflow.store.packs import digest
 
@@ -161,22 +162,59 @@ class Postgres(Driver):
 
 class MySql(Driver):
     _COUNTERS = "Com_set_option", "Com_change_db", "Com_lock_tables", "Com_prepare_sql"
+    _WRITES_AND_ENDS = (
+        ("Com_insert", "Com_insert_select", "Com_replace", "Com_delete", "Com_update"),
+        ("Com_commit", "Com_rollback", "Com_create_table", "Com_drop_table", "Com_alter_table"),
+    )
+    _last_counts: ClassVar[WeakKeyDictionary[Any, list[int]]] = WeakKeyDictionary()
 
     def session(self) -> object:
-        counts = dict(self.rows("SHOW SESSION STATUS LIKE 'Com\\_%'"))
+        counts = self._counts()
         # Only MariaDB counts temporary tables apart.
         if counts.get("Com_create_temporary_table", "0") != "0" or "temporary" in self.code.lower():
             return None
-        return [counts[name] for name in self._COUNTERS], self.in_transaction()
+        return [counts[name] for name in self._COUNTERS], self.has_uncommitted_writes()
 
     def in_transaction(self) -> bool:
-        """As of its last write or commit: PyMySQL takes no note of one that has only read."""
-        return bool(self.connection.server_status & 1)
+        """PyMySQL takes no note of one whose statements have all returned rows."""
+        with self._unnoted():
+            if not self._is_streaming():
+                super().rows("DO 0")
+            return bool(self.connection.server_status & 1)
+
+    def has_uncommitted_writes(self) -> bool:
+        """The server doesn't tell, so one that returned rows shows only in its counts."""
+        own, counts = self.connection, self._counts()
+        now = [sum(int(counts.get(name, 0)) for name in each) for each in self._WRITES_AND_ENDS]
+        (writes, ends), self._last_counts[own] = self._last_counts.get(own, (0, 0)), now
+        is_last = now[1] == ends or re.search(r"\b(returning|call)\b", self.code, re.IGNORECASE)
+        if now[0] > writes and is_last and self.in_transaction():
+            own.server_status |= 1  # True, and the next commit clears it.
+        return bool(own.server_status & 1)
+
+    def rows(self, query: str) -> list[Any]:
+        with self._unnoted():
+            return super().rows(query)
+
+    @contextmanager
+    def _unnoted(self) -> Iterator[None]:
+        """So that what PyMySQL has noted goes on telling of the notebook's own writes."""
+        noted = self.connection.server_status
+        try:
+            yield
+        finally:
+            self.connection.server_status = noted
+
+    def _is_streaming(self) -> bool:
+        return getattr(self.connection._result, "unbuffered_active", False)
+
+    def _counts(self) -> dict[str, str]:
+        return dict(self.rows("SHOW SESSION STATUS LIKE 'Com\\_%'"))
 
     def cursor(self) -> Any:
         from pymysql.cursors import Cursor
 
-        if getattr(self.connection._result, "unbuffered_active", False):
+        if self._is_streaming():
             raise ValueError("A query would throw away the rows that a cursor has yet to read.")
         return self.connection.cursor(Cursor)
 

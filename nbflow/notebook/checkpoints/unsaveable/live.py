@@ -73,8 +73,8 @@ class Beginning:
         ):
             return {}
         parts = [bytearray(part) for part in self._copy.parts]
-        holders, _ = unpickle(parts, self._belongings, walk.objects.__getitem__, self._copy.handles)
-        return dict(holders)
+        found = unpickle(parts, self._belongings, walk.objects.__getitem__, self._copy.handles)
+        return dict(found.value)
 
     def _pickled(self, holders: dict[str, Any]) -> tuple[Pickled, Walk]:
         walk = Walk(self._belongings, in_bulk=not self._tracker.has_branches)
