@@ -5,12 +5,10 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 _DEPTH = 3  # As in Base64 of JSON that holds a URL.
-_BASE64_RUN = re.compile(r"[\w+/-]{8,}", re.ASCII)
 _ESCAPE = re.compile(r"\\(?:u[\da-fA-F]{4}|U[\da-fA-F]{8}|x[\da-fA-F]{2}|[0-3]?[0-7]{1,2}|[nrt])")
 
 
@@ -31,26 +29,35 @@ def with_decodings(texts: Iterable[str]) -> set[str]:
 
 
 def _decoded(text: str) -> Iterator[str]:
-    parts = {text, *_BASE64_RUN.findall(text)}  # Such as a token's, or those of a list.
-    tries = [(decode, text) for decode in _DECODERS] + [(_base64, part) for part in parts]
-    for decode, encoded in tries:
-        with suppress(ValueError, RecursionError):
-            yield from texts_in(decode(encoded))
+    for encoded, decode in _DECODERS:
+        for found in encoded.findall(text):
+            try:
+                yield from texts_in(decode(found))
+            except (ValueError, RecursionError):
+                continue
 
 
-def _base64(text: str) -> str:
-    return base64.urlsafe_b64decode(text + "==").decode()
+def _base64(text: str, last_digits: str = "-_") -> str:
+    return base64.b64decode(text + "==", last_digits).decode()
 
 
 def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
 
 
-_DECODERS: tuple[Callable[[str], Any], ...] = (
-    json.loads,
-    unquote,
-    unquote_plus,
-    html.unescape,
-    _unescaped,
-    lambda text: bytes.fromhex(text).decode(),
+def _with(sign: str) -> re.Pattern[str]:
+    return re.compile(rf"\A(?=.*?{sign}).*", re.DOTALL)
+
+
+# What may be encoded, in a text or as the whole of it, and how to decode that.
+_DECODERS: tuple[tuple[re.Pattern[str], Callable[[str], Any]], ...] = (
+    (re.compile(r"[\w+/-]{8,}", re.ASCII), _base64),
+    (_with(""), _base64),  # Python passes over any character that doesn't belong.
+    (_with("[-_]"), lambda text: _base64(text, "+/")),
+    (re.compile(r"\A[\da-fA-F\s]+\Z"), lambda text: bytes.fromhex(text).decode()),
+    (_with('"'), json.loads),
+    (_with("%"), unquote),
+    (_with("[%+]"), unquote_plus),
+    (_with("&"), html.unescape),
+    (_with(r"\\"), _unescaped),
 )

@@ -114,8 +114,7 @@ class TriggerValues:
     @cached_property
     def _forms(self) -> set[str]:
         """What code may have made of the texts, but for those that the author has let through."""
-        forms = with_decodings(each for each in self._texts if not _is_trusted(each))
-        return {each for each in forms if not _is_trusted(each)}
+        return _untrusted(with_decodings(_untrusted(self._texts)))
 
     @cached_property
     def _telling(self) -> set[str]:
@@ -195,8 +194,8 @@ class TriggerValues:
         return _MARK.sub(lambda found: self._marked[int(found[1])], text)
 
 
-def _is_trusted(text: str) -> bool:
-    return any(text in each for each in _trusted)
+def _untrusted(texts: set[str]) -> set[str]:
+    return texts - {text for code in _trusted for text in texts if text in code}
 
 
 def _authors_files(dag: Any) -> set[Path]:

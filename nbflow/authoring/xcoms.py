@@ -72,8 +72,8 @@ class XComs:
             stored, task = self._save(key, value, is_expanded_over), self._task
         except (TypeError, PicklingError) as error:
             raise InputError(
-                f"The XCom {key!r} can't be stored: {error}. Return plain data or a file's path, "
-                "or set do_xcom_push=False."
+                f"The XCom {key!r} can't be stored: {str(error).rstrip('.')}. "
+                "Return plain data or a file's path, or set do_xcom_push=False."
             ) from None
         if self.held is None:
             by_hand.keeper_of(self._run.id).push_xcom(self._run.id, *task.key, key, stored)

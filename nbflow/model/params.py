@@ -32,7 +32,7 @@ def checked_conf(
     """The `conf` of a new run. `texts` come from a command line or a form, and beat `values`."""
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
         raise InputError('A run\'s conf must be a JSON object, such as {"region": "EU"}.')
-    if sum(map(len, texts.values())) > CONF_BYTES:
+    if sum(map(len, texts.values())) > CONF_BYTES or _has_too_many_items(values):
         raise _too_large()
     declared = {param.name: param for param in spec.params}
     conf = {}
@@ -49,6 +49,18 @@ def checked_conf(
                 f"The parameter {param.name!r} has no default. Give it: -p {param.name} VALUE."
             )
     return conf
+
+
+def _has_too_many_items(values: Mapping[str, Any]) -> bool:
+    """Found without copying them: a list that is shared counts each time that it appears."""
+    room, level = CONF_BYTES, list(values.values())
+    for _ in range(NESTING):
+        holders = [each for each in level if isinstance(each, dict | list | tuple | set)]
+        room -= sum(map(len, holders))
+        if room < 0:
+            return True
+        level = [x for each in holders for x in (each.values() if isinstance(each, dict) else each)]
+    return False
 
 
 def checked_value(param: ParamSpec, value: Any, is_text: bool, keep_types: bool = True) -> Json:

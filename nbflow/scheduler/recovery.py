@@ -1,11 +1,13 @@
 """Settles what a dead driver or a jump of the clock left, so that nothing stays "running"."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nbflow.model.base import utcnow
+from nbflow.model.errors import StoreError
 from nbflow.model.records import ProcessRecord, RunRecord
 from nbflow.model.services import RunQuery
 from nbflow.model.states import ACTIVE_RUN_STATES, RunState, TaskState
@@ -30,12 +32,18 @@ def settle_dead(database: Database, silence: processes.Silence | None = None) ->
         known = processes.find(db)
     # These runs came with a backup, and their driver may still be at work on the original.
     for unknown in owners - {process.id for process in known}:
-        settle(database, unknown, "driver")
+        _settle_if_possible(database, unknown, "driver")
     for process in known:
         if process.role != "scheduler" and _is_lost(database, process, silence):
             if not processes.runs_here(process):  # Else it works on the original of this copy.
                 kill_owned(process.id)
-            settle(database, process.id, process.role)
+            _settle_if_possible(database, process.id, process.role)
+
+
+def _settle_if_possible(database: Database, owner: str, role: str) -> None:
+    """On a full disk it waits for the next look, so that history can still be read."""
+    with suppress(StoreError):
+        settle(database, owner, role)
 
 
 def settle(database: Database, owner: str, role: str) -> None:

@@ -44,6 +44,8 @@ def save(value: Any, project: Project, run: int, sliced: bool = False) -> Stored
 
 def _slices(value: Any, whole_size: int) -> list[Bytes]:
     """Empty if they wouldn't help: arrays are mapped anyway, and what items share is repeated."""
+    if isinstance(value, range):  # It takes no room, however long it is.
+        return []
     items = list(value.items() if isinstance(value, Mapping) else value)
     slices: list[Bytes] = []
     room = 3 * whole_size

@@ -13,6 +13,7 @@ from nbflow import BashOperator, trusted
 from nbflow.authoring import scope, trigger_values
 from nbflow.authoring.exceptions import AirflowException, UnsafeValue
 from nbflow.operators.shell import SubprocessHook
+from nbflow.operators.sql.checks import SQLTableCheckOperator
 from nbflow.operators.sql.sqlite import SqliteHook
 from tests.authoring.test_trigger_values import HOSTILE, bash, prepared
 
@@ -39,6 +40,7 @@ in_json = every_character("\\u{:04x}")
 CODINGS = {
     "Base64": (to_base64, from_base64),
     "part of a token": (lambda v: f"v1.{to_base64(v)}.z", lambda v: from_base64(v.split(".")[1])),
+    "Base64 among junk": (lambda v: "-!".join(to_base64(v)), from_base64),
     "hex": (lambda v: v.encode().hex(), lambda v: bytes.fromhex(v).decode()),
     "URL": (quote, unquote),
     "HTML": (every_character("&#{};"), html.unescape),
@@ -166,3 +168,10 @@ def test_a_command_made_in_python_runs_no_value(run, running_with, project):
     running_with("a b")
     run("touch a b")
     assert {each.name for each in project.root.iterdir() if each.is_file()} == {"a", "b"}
+
+
+def test_a_checks_own_sql_is_not_taken_for_a_value(hook, running_with):
+    running_with("Again, in case when it ran min(ok) was wrong")
+    checks = {"filled": {"check_statement": "a IS NOT NULL"}}
+    check = SQLTableCheckOperator(task_id="check", conn_id="shop", table="t", checks=checks)
+    assert check.execute({}) is None

@@ -165,6 +165,8 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(project):
         """,
     )
     assert "100000000 instances" in commands.run(wide, expect=1, **capped)["reason"]
+    wide.write_text(wide.read_text().replace("list(range(10_000))", "range(10**12)"))
+    assert "max_map_length" in commands.run(wide, expect=1, **capped)["reason"]
     deep = '{"a": ' + "[" * 50_000 + "]" * 50_000 + "}"
     refused = commands.nbflow("run", wide, "--conf", deep, expect=2, **capped)
     assert "nest" in refused.stderr

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
@@ -18,7 +19,7 @@ from nbflow.scheduler.upkeep import backups
 from nbflow.store import snapshots, tables
 from nbflow.store.database import LOCK_WAIT_SECONDS
 from nbflow.system.project import Project
-from tests.support.commands import write
+from tests.support.commands import nbflow, write
 from tests.support.live import Live
 from tests.support.notebooks import is_gone, write_notebook
 from tests.support.servers import wait_for
@@ -267,6 +268,14 @@ def test_a_full_disk_delays_a_run_and_loses_nothing(on_sqlite, live):
     assert live.ended(run).state == "success"
     assert live.steps() == ["a", "b", "c"]
     assert not any(is_gone(process.pid) for process in ours)
+
+
+def test_history_can_be_read_after_a_crash_on_a_full_disk(on_sqlite, live):
+    write_chain(live)
+    hold_at_b(live)
+    live.kill_everything()
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (40_000, 40_000))
+    assert "is not running" in nbflow("status", preexec_fn=no_room).stdout
 
 
 def test_a_locked_database_delays_a_run_and_loses_nothing(on_sqlite, live):

@@ -147,3 +147,11 @@ def test_a_python_dags_conf_is_plain_json_checked_by_its_schema():
     assert conf == {"day": "2030-01-31", "count": 3, "code": "007"}
     with pytest.raises(InputError, match=r"'count'.*minimum"):
         checked_conf(spec, {"count": 0}, {})
+
+
+def test_a_conf_that_is_huge_only_by_sharing_is_refused_before_it_is_copied():
+    shared = []
+    for _ in range(40):
+        shared = [shared, shared]
+    with pytest.raises(InputError, match="1 MB"):
+        checked_conf(DagSpec("d", "d.py", "d.py"), {"x": shared}, {})
