@@ -46,6 +46,13 @@ def diamonds(count):
     )
 
 
+def heavy_imports(count):
+    return python(
+        "import matplotlib.pyplot, pandas, pyarrow.parquet, requests, sqlalchemy\n"
+        f"    for n in range({count}): task(lambda: len(pandas.Series([1])), task_id=f't{{n}}')()"
+    )
+
+
 def backfill(count):
     python(
         "task(lambda: 1, task_id='t')()",
@@ -64,6 +71,12 @@ SHAPES = {
             f"[BashOperator(task_id=f't{{n}}', bash_command='true') for n in range({n})]"
         ),
     ),
+    "mapped": (
+        1000,
+        "tasks",
+        lambda n: python(f"task(lambda n: n, task_id='t').expand(n=list(range({n})))"),
+    ),
+    "heavy-imports": (20, "tasks", heavy_imports),
     "backfill": (100, "runs", backfill),
     "chatty": (
         100_000,
