@@ -13,7 +13,7 @@ from nbflow.model.errors import InputError
 
 def print_json(value: Any) -> None:
     """In ASCII, so that it is valid in any locale."""
-    click.echo(json.dumps(_plain(value)))
+    click.echo(_as_json(value))
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], output: str, empty: str = "") -> None:
@@ -37,7 +37,7 @@ def note(text: str) -> None:
 def as_yaml(value: Any) -> str:
     import yaml
 
-    return yaml.safe_dump(_plain(value), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(json.loads(_as_json(value)), sort_keys=False, allow_unicode=True)
 
 
 def write_export(file: str, text: str) -> None:
@@ -62,17 +62,11 @@ def write_file(file: str | Path, content: bytes, mode: int = 0o666) -> None:
         raise InputError(f"Can't write {file}: {error.strerror}.") from None
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> str:
     from datetime import datetime
 
     import msgspec
 
-    def spelled(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: spelled(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return [spelled(each) for each in item]
-        # With +00:00 for UTC, as Airflow prints dates.
-        return item.isoformat() if isinstance(item, datetime) else item
-
-    return spelled(msgspec.to_builtins(value, builtin_types=(datetime,)))
+    # With +00:00 for UTC, as Airflow prints dates.
+    plain = msgspec.to_builtins(value, builtin_types=(datetime,))
+    return json.dumps(plain, default=datetime.isoformat)

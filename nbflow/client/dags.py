@@ -8,8 +8,7 @@ from pathlib import Path
 
 from nbflow.client import sources, summaries
 from nbflow.client.graphs import graph_of, most_pressing
-from nbflow.client.reading import Reading, editing, reading
-from nbflow.client.runs import refuse_if_running
+from nbflow.client.reading import Reading, editing, reading, refuse_if_running
 from nbflow.client.summaries import RECENT_RUNS, summary
 from nbflow.client.views import (
     AssetView,

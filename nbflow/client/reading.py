@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from nbflow.client.views import RunView, TaskView
 from nbflow.model.catalog import DagRecord
-from nbflow.model.errors import InputError, NotFound
+from nbflow.model.errors import Conflict, InputError, NotFound
 from nbflow.model.masking import Masker
 from nbflow.model.records import UNMAPPED, RunRecord, TaskRecord
 from nbflow.model.services import RunQuery
@@ -209,6 +209,15 @@ def instances(
         has = "It isn't mapped" if last == UNMAPPED else f"Its indexes go from 0 to {last}"
         raise NotFound(f"The task {task_id!r} has no index {map_index}. {has}.")
     return chosen
+
+
+def refuse_if_running(found: Sequence[RunRecord]) -> None:
+    for run in found:
+        if run.state is RunState.RUNNING:
+            raise Conflict(
+                f"The run {run.run_id} is running. Stop it first: "
+                f"nbflow dags cancel {run.dag_id} {run.run_id}"
+            )
 
 
 def most_telling(rows: Sequence[TaskRecord]) -> TaskRecord:

@@ -2,8 +2,7 @@
 
 import shutil
 
-from nbflow.client.reading import editing
-from nbflow.client.runs import refuse_if_running
+from nbflow.client.reading import editing, refuse_if_running
 from nbflow.model.errors import Conflict
 from nbflow.model.services import RunQuery
 from nbflow.model.states import RunState

@@ -11,7 +11,15 @@ from nbflow.client import sources, starting
 from nbflow.client.alterations import Alterations
 from nbflow.client.backfills import Backfill, Rerun
 from nbflow.client.logs import CHUNK_BYTES, read_range
-from nbflow.client.reading import Moment, Reading, editing, end_of, moment_of, reading
+from nbflow.client.reading import (
+    Moment,
+    Reading,
+    editing,
+    end_of,
+    moment_of,
+    reading,
+    refuse_if_running,
+)
 from nbflow.client.starting import Overrides
 from nbflow.client.tasks import final_state, xcom_view
 from nbflow.client.views import (
@@ -267,15 +275,6 @@ class Runs:
             refuse_if_running([run])
             deleted = run_edits.delete(look.db, tables.runs.c.id == run.id)
         trash.remove_runs(self._database.project, deleted)
-
-
-def refuse_if_running(found: Sequence[RunRecord]) -> None:
-    for run in found:
-        if run.state is RunState.RUNNING:
-            raise Conflict(
-                f"The run {run.run_id} is running. Stop it first: "
-                f"nbflow dags cancel {run.dag_id} {run.run_id}"
-            )
 
 
 def _own_notebook(look: Reading, run: RunRecord) -> str | None:

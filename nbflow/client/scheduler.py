@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from nbflow.model.states import RunState
@@ -50,7 +52,9 @@ class Scheduler:
 
     def start(self) -> SchedulerStatus:
         """Returns once it runs. From now on Jupyter starts it again when it is down."""
-        with Candidate(self._project) as candidate:
+        # A process begun in advance, perhaps for nothing, pays only while our own imports last.
+        is_cold = "nbflow.scheduler.daemon" not in sys.modules
+        with Candidate(self._project) if is_cold else nullcontext() as candidate:
             from nbflow.scheduler import daemon
 
             daemon.start(self._database, candidate)

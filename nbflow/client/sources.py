@@ -127,6 +127,9 @@ def begin_loading(
     if started and path and path.suffix.lower() != ".py":
         # Reading it is quick and starts its kernel, the slowest part. Imports would hold that up.
         started[0].result()
+    notebook_files = (f"{project.dags}/{target}{ending}" for ending in (SUFFIX, ".ipynb"))
+    if not (path or any(map(os.path.exists, notebook_files))):
+        foreground.expect_python()  # While the database is opened, to find the id's file.
 
     def load(paths: Sequence[Path]) -> list[LoadedFile]:
         loading = foreground.start_loading(paths, to_run=to_run and len(paths) == 1)

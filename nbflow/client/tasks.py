@@ -27,6 +27,7 @@ from nbflow.store.database import Database
 from nbflow.store.storage import latest
 
 _FOLLOW_SECONDS = 0.1
+_PART_BYTES = 2_000_000
 _UNDER_WAY = (TaskState.RUNNING, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE)
 
 
@@ -114,7 +115,7 @@ class Tasks:
         """The log from its start, in parts. With `follow`, until the attempt has ended."""
         start = 0
         while True:
-            part = self.log(dag_id, run_id, task_id, map_index, try_number, start)
+            part = self.log(dag_id, run_id, task_id, map_index, try_number, start, _PART_BYTES)
             yield part.text
             if part.end == start:
                 if not (follow and part.live):

@@ -65,6 +65,10 @@ class Foreground:
         """Starts no project."""
         return [future.result() for future in self.start_loading(paths)]
 
+    def expect_python(self) -> None:
+        """Starts the process that Python files load from, before it is known which to load."""
+        self._call(lambda: self._servers.for_run().warm())
+
     def start_loading(
         self, paths: Sequence[Path], *, to_run: bool = False
     ) -> list[Future[LoadedFile]]:

@@ -48,16 +48,6 @@ def latest_graph(site: Site, notebook: Path) -> Graph | None:
 
 
 def run_notebook(site: Site, notebook: Path) -> RunView:
-    """Never under the id of another file's DAG, whose history this run would join."""
-    planned = outline(site, notebook).spec
-    if planned and planned.dag_id in site.client.dags.ids():
-        holder = site.client.dags.get(planned.dag_id).summary
-        theirs = site.project.root / holder.source_file
-        if holder.in_folder and theirs.exists() and not theirs.samefile(notebook):
-            raise Conflict(
-                f"The name {holder.dag_id!r} is taken by {holder.source_file}. Rename this "
-                "notebook, or schedule it under another name and trigger that."
-            )
     return site.client.runs.trigger(notebook)
 
 

@@ -192,6 +192,5 @@ def test_a_notebook_does_not_run_under_a_scheduled_namesake(lab):
         (lab.root / folder).mkdir()
         write_notebook(lab.root / folder / "twin.ipynb", "pass")
     lab.call("schedules.save", notebook="first/twin.ipynb", schedule="@yearly", timezone="UTC")
-    refusal = lab.call("notebooks.run", 409, notebook="second/twin.ipynb")
-    assert "taken by first/twin.ipynb" in refusal["message"]
+    assert lab.call("notebooks.run", notebook="second/twin.ipynb")["dag_id"] == "second.twin"
     assert lab.call("notebooks.run", notebook="first/twin.ipynb")["dag_id"] == "twin"

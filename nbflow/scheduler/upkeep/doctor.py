@@ -14,6 +14,7 @@ from nbflow.model.base import Record, utcnow
 from nbflow.model.errors import NbflowError
 from nbflow.model.limits import MEGABYTE
 from nbflow.model.timetables import local_zone
+from nbflow.notebook.kernelspecs import installed_kernels
 from nbflow.scheduler import daemon
 from nbflow.scheduler.upkeep.usage import disk_use
 from nbflow.store import dag_files, dags, tables, variables
@@ -114,14 +115,10 @@ def _clock(database: Database) -> Said:
 
 
 def _kernels(database: Database) -> Said:
-    from jupyter_client.kernelspec import KernelSpecManager
-
-    specs = KernelSpecManager().get_all_specs()
     usable = []
-    for name, found in sorted(specs.items()):
-        program = next(iter(found["spec"]["argv"]), "")
-        own_python = program in ("python", "python3") or "{" in program
-        if own_python or shutil.which(program):
+    for name, kernel in sorted(installed_kernels().items()):
+        program = kernel.argv[0]
+        if "{" in program or shutil.which(program):
             usable.append(name)
         else:
             advice = f"Install it again, or run: jupyter kernelspec remove {name}"
@@ -136,11 +133,11 @@ def _dags(database: Database) -> Said:
     if not database.exists():
         return
     with database.read() as db:
-        errors, known = dag_files.errors(db), [dag for dag in dags.find(db) if dag.in_folder]
+        errors, in_folder = dag_files.errors(db), tables.dags.c.in_folder
+        known, paused = dags.ids(db, in_folder), dags.ids(db, in_folder, tables.dags.c.paused)
     for error in errors:
         yield "problem", f"At its last load, {error.file} failed: {error.message}"
-    paused = sum(dag.paused for dag in known)
-    yield "ok", f"dags/ gives {len(known)}, of which {paused} paused."
+    yield "ok", f"dags/ gives {len(known)}, of which {len(paused)} paused."
 
 
 def _scheduler(database: Database) -> Said:
