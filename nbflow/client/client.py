@@ -162,6 +162,7 @@ class Client:
         subdir: Target | None = None,
         mark_success: str | None = None,
         watcher: Watcher | None = None,
+        with_xcoms: bool = True,
     ) -> RunResult:
         """Runs a file or a DAG id to its end. An interrupt cancels it; a failure raises nothing.
 
@@ -186,7 +187,7 @@ class Client:
                 run, steps = local.resume(loaded, dag, overrides, run_id or date)
             else:
                 run, steps = local.start(loaded, dag, overrides, date, run_id, mark_success), []
-        result = self.runs.result(run.dag_id, run.run_id, steps)
+        result = self.runs.result(run.dag_id, run.run_id, steps, with_xcoms)
         if copy and result.notebook:
             copy_notebook(result.notebook, copy)
             return replace(result, notebook=str(copy))

@@ -111,13 +111,17 @@ class Runs:
             return RunDetail(look.run_view(run), tasks, _own_notebook(look, run))
 
     def result(
-        self, dag_id: str, run_id: str | None = None, resumed: Sequence[ResumeStep] = ()
+        self,
+        dag_id: str,
+        run_id: str | None = None,
+        resumed: Sequence[ResumeStep] = (),
+        with_xcoms: bool = True,
     ) -> RunResult:
         """The run with its tasks and their XComs: what `nbflow run --json` prints."""
         with reading(self._database) as look:
             run = look.run(dag_id, run_id)
             pushed: dict[TaskKey, dict[str, Json]] = defaultdict(dict)
-            for xcom in xcoms.find(look.db, XComQuery((run.id,))):
+            for xcom in xcoms.find(look.db, XComQuery((run.id,))) if with_xcoms else ():
                 pushed[xcom.task_id, xcom.map_index][xcom.key] = xcom_view(look, xcom, True).value
             spec, view = look.spec(run.version), look.run_view(run)
             known = {task.task_id for task in spec.tasks}

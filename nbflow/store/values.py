@@ -4,10 +4,11 @@ import json
 import math
 import os
 import pickle
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from nbflow.system.project import Project
 INLINE_CHARACTERS = 64_000
 DAG_MODULE_PREFIX = "nbflow_dag_"
 _SLICE = 100
+_JSON_KINDS = frozenset({type(None), bool, int, float, str, list, dict})
 
 
 def save(value: Any, project: Project, run: int, sliced: bool = False) -> StoredValue:
@@ -181,26 +183,34 @@ def _mappable_length(value: Any) -> int | None:
     return len(value) if isinstance(value, list | tuple | range | Mapping) else None
 
 
-def _survives_json(value: Any, depth: int = 0) -> bool:
-    kind = type(value)
-    if value is None or kind is str or kind is bool:
-        return True
-    if kind is int:
-        return bool(value.bit_length() < 4096)
-    if kind is float:
-        return math.isfinite(value)
-    items: Collection[Any]
-    if kind is list:
-        items = value
-    elif kind is dict and all(type(key) is str for key in value):
-        items = value.values()
-    else:
+def _survives_json(value: Any) -> bool:
+    return _all_survive([value], 0)
+
+
+def _all_survive(items: list[Any], depth: int) -> bool:
+    """It takes many items at a time, so that no loop in Python runs for each."""
+    kinds = set(map(type, items))
+
+    def each(kind: type) -> list[Any]:
+        if kind not in kinds:
+            return []
+        return [item for item in items if type(item) is kind] if len(kinds) > 1 else items
+
+    if not kinds <= _JSON_KINDS or max(map(int.bit_length, each(int)), default=0) >= 4096:
         return False
-    return depth < NESTING and all(_survives_json(item, depth + 1) for item in items)
+    if not all(map(math.isfinite, each(float))):
+        return False
+    lists, dicts = each(list), each(dict)
+    if not (lists or dicts):
+        return True
+    if depth >= NESTING or not set(map(type, chain.from_iterable(dicts))) <= {str}:
+        return False
+    inner = chain.from_iterable(chain(lists, map(dict.values, dicts)))
+    return all(_all_survive(batch, depth + 1) for batch in iter(lambda: [*islice(inner, 4096)], []))
 
 
 def _save_json(value: Any, project: Project, run: int) -> StoredValue:
-    text, length = json.dumps(value), _mappable_length(value)
+    text, length = json.dumps(value, check_circular=False), _mappable_length(value)
     if len(text) <= INLINE_CHARACTERS:
         return StoredValue(json=text, length=length)
     path = _new_path(project, run, ".json")

@@ -57,6 +57,7 @@ def run(
             resume=resume,
             output=output,
             watcher=watcher,
+            with_xcoms=as_json,
         )
     if as_json:
         print_json(result)
