@@ -125,10 +125,12 @@ class ExecutedNotebook:
             errors = [each for each in self._runs[cell].area.outputs() if "traceback" in each]
         return plain_text("\n".join(errors[-1]["traceback"])).lstrip("-\n") if errors else ""
 
-    def record(self, cells: Iterable[Cell], outcome: TaskState, masker: Masker) -> None:
+    def record(self, cells: Sequence[Cell], outcome: TaskState, masker: Masker) -> None:
         """Makes these cells' outputs survive a crash."""
+        if not cells:
+            return
         with self._lock:
-            for cell in (cells := list(cells)):
+            for cell in cells:
                 self._runs[cell].outcome = outcome
             shown = [self._shown(cell, masker) for cell in cells]
             line = _encode({"cells": shown, "metadata": self.metadata | self._widgets(masker)})

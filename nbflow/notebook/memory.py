@@ -1,6 +1,6 @@
 """Gets a kernel's variables ready for a task, and takes stock of them afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import msgspec
@@ -29,7 +29,7 @@ class Memory(Protocol):
 
     def begin(self, task_id: str, states: States, will_retry: bool) -> Stock: ...
 
-    def finish(self, task_id: str, state: TaskState) -> Stock: ...
+    def finish(self, task_id: str, state: TaskState, meanwhile: Callable[[], None]) -> Stock: ...
 
 
 class Checkpointed:
@@ -68,9 +68,12 @@ class Checkpointed:
             return Stock()
         return msgspec.convert(self._kernel.call(f"{_KEEPER}:begin", **arguments), Stock)
 
-    def finish(self, task_id: str, state: TaskState) -> Stock:
-        finished = self._kernel.call(f"{_KEEPER}:finish", task_id=task_id, state=state)
-        stock = msgspec.convert(finished, Stock)
+    def finish(self, task_id: str, state: TaskState, meanwhile: Callable[[], None]) -> Stock:
+        finished = self._kernel.start_call(f"{_KEEPER}:finish", task_id=task_id, state=state)
+        try:
+            meanwhile()
+        finally:
+            stock = msgspec.convert(finished(), Stock)
         self._last, self._ready_for = task_id, stock.ready_for
         return stock
 
@@ -109,7 +112,8 @@ class LiveOnly:
             self._held_for = task_id
         return Stock()
 
-    def finish(self, task_id: str, state: TaskState) -> Stock:
+    def finish(self, task_id: str, state: TaskState, meanwhile: Callable[[], None]) -> Stock:
+        meanwhile()
         notes: tuple[str, ...] = ()
         if task_id == self._order[0] and len(self._order) > 1:
             notes = (f"{self._why()}, so a resume starts over, and branches run in order.",)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -182,11 +183,12 @@ class NotebookRun:
                         "not from this run's value. Compute it in a later cell."
                     )
             ending = attempt.run(cells)
-            if cells:
-                self.executed.record(cells, ending.state, self.secrets)
+            record = partial(self.executed.record, cells, ending.state, self.secrets)
             if kernel.alive:
                 attempt.release()  # A late stop must not kill the kernel as it saves.
-                stock = _noted(memory.finish(name, ending.state), attempt)
+                stock = _noted(memory.finish(name, ending.state, record), attempt)
+            else:
+                record()
             return Ending.refused(stock.problem) if stock.problem else ending, stock
 
         with self._setting_up:  # It runs once; other branches start from its checkpoint.

@@ -101,12 +101,14 @@ SAVED = {
         "rate += 1; del add; result = plan.select(times).collect().item()",
     ),
     "a part of an object that pickles as plain data": (
-        "class Trace:\n    def __init__(self, data, chart=None): self.data, self.chart = data, chart\n"
+        "class Trace:\n"
+        "    def __init__(self, data, chart=None): self.data, self.chart = data, chart\n"
         "    def __reduce__(self): return Trace, (dict(self.data),)\n"
         "    def __eq__(self, other): return self.data == other.data\n"
         "class Chart:\n    def __init__(self, rows, notes):\n"
         "        self.traces, self.notes = [Trace(row, self) for row in rows], notes\n"
-        "    def __reduce__(self): return Chart, ([{**t.data} for t in self.traces], [*self.notes])",
+        "    def __reduce__(self):\n"
+        "        return Chart, ([{**t.data} for t in self.traces], [*self.notes])",
         "notes = []; chart = Chart([{'n': 0}], notes); held = {'first': chart.traces[0]}",
         "held['first'].data['n'] += 1; notes.append(1)\n"
         "result = chart.traces[0].data, chart.notes, held['first'].chart is chart",

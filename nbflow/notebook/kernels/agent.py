@@ -46,6 +46,8 @@ class Relay:
         with suppress(OSError):
             os.dup2(writer, stream.fileno())
         os.close(writer)
+        self.flush_stream, self.is_between_requests = stream.flush, False
+        stream.flush = self.flush_if_asked
         _thread.start_new_thread(self.watch, ())  # Unseen by `threading`, and tied to no cell.
 
     def watch(self) -> None:
@@ -64,7 +66,12 @@ class Relay:
         with suppress(OSError, EOFError):
             self.pass_on()
         if getattr(self.stream, "_flush_pending", True):
-            self.stream.flush()
+            self.flush_stream()
+
+    def flush_if_asked(self) -> None:
+        """ipykernel flushes after each request, and waits for another thread even for nothing."""
+        if not self.is_between_requests or getattr(self.stream, "_flush_pending", True):
+            self.flush_stream()
 
 
 class Agent:
@@ -90,6 +97,9 @@ class Agent:
         self.kernel.iopub_thread.schedule(self.drop_no_output)
 
     async def handle(self, stream: Any, ident: Any, request: dict[str, Any]) -> None:
+        self.kernel._publish_status = lambda *_, **__: None  # The reply says as much.
+        for relay in self.relays:
+            relay.is_between_requests = False
         content = request["content"]
         reply: dict[str, Any] = {"value": None}
         try:
@@ -102,7 +112,16 @@ class Agent:
         except BaseException as error:
             reply = {"error": describe(error), "traceback": traceback.format_exc()}
         self.kernel.set_parent(ident, request)
-        self.kernel.session.send(stream, "nbflow_reply", reply, request, ident=ident)
+        self.answer(request, reply)
+
+    def answer(self, request: dict[str, Any], reply: dict[str, Any]) -> None:
+        """Among the outputs, and behind even those that their thread is sending just now."""
+        for relay in self.relays:
+            relay.flush()
+            relay.is_between_requests = True
+        session, outputs = self.kernel.session, self.kernel.iopub_thread
+        frames = session.serialize(session.msg("nbflow_reply", reply, request), b"nbflow")
+        outputs.schedule(lambda: outputs.send_multipart(frames))
 
     def call(self, function: str, arguments: dict[str, Any]) -> Any:
         module, _, name = function.rpartition(":")

@@ -22,6 +22,7 @@ from nbflow.version import __version__
 START_SECONDS = 120
 WIND_UP_SECONDS = 10
 _AGENT = Path(__file__).with_name("agent.py")
+_ANSWER = "nbflow_reply"
 _LONGEST_FOLDER = 60  # A socket's whole path is limited to about 100 bytes.
 
 
@@ -112,7 +113,12 @@ class Kernel:
 
     def call(self, function: str, /, **arguments: Json) -> Json:
         """Calls `module:name`, or a method of the agent, in the kernel's main thread."""
-        return self._call(function, arguments)
+        return self.start_call(function, **arguments)()
+
+    def start_call(self, function: str, /, **arguments: Json) -> Callable[[], Json]:
+        """Like `call`, but what it returns waits for the value."""
+        request = self._ask_agent(function=function, arguments=arguments)
+        return lambda: _value_of(self._reply_to(request), function)
 
     def call_with_next(self, function: str, /, **arguments: Json) -> None:
         """Saves a round trip: it goes with the next `call` or `run`, and comes before that."""
@@ -131,7 +137,8 @@ class Kernel:
         self.listener = None
         with suppress(NbflowError):
             if self.alive and self.has_agent:
-                self._call("wind_up", {}, time.monotonic() + WIND_UP_SECONDS)
+                request = self._ask_agent(function="wind_up", arguments={})
+                self._reply_to(request, time.monotonic() + WIND_UP_SECONDS)
             elif self.alive and self.language_info:
                 self._wire.send("shutdown_request", {"restart": False})
                 self.process.ended.wait(2)
@@ -158,10 +165,6 @@ class Kernel:
     def _ask_agent(self, **content: Json) -> str:
         first, self._postponed = self._postponed, []
         return self._wire.send("nbflow_request", {"first": first, **content})
-
-    def _call(self, function: str, arguments: Json, deadline: float | None = None) -> Json:
-        request = self._ask_agent(function=function, arguments=arguments)
-        return _value_of(self._reply_to(request, deadline), function)
 
     def _run_one_by_one(self, cells: Sequence[Cell]) -> None:
         assert self.listener
@@ -195,8 +198,9 @@ class Kernel:
         def is_done(message: KernelMessage | None) -> bool:
             nonlocal is_idle
             if message and message.parent == request:
-                is_idle |= message.content.get("execution_state") == "idle"
-                if message.is_reply:
+                is_agents = message.type == _ANSWER  # It comes last, among the outputs.
+                is_idle |= is_agents or message.content.get("execution_state") == "idle"
+                if is_agents or message.is_reply:
                     replies.append(message.content)
             return is_idle and bool(replies)
 
@@ -229,7 +233,7 @@ class Kernel:
     def _pass_on(self, message: KernelMessage) -> None:
         if not message.is_reply:
             self._hears_output = True
-            if self.listener and message.type not in ("status", "execute_input"):
+            if self.listener and message.type not in ("status", "execute_input", _ANSWER):
                 self.listener.on_message(self._cells.get(message.parent), message)
 
     def _read_progress(self) -> None:
