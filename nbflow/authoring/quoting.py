@@ -194,7 +194,8 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
     """Standard SQL, which doubles a quote. What a backslash means depends on the server."""
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
     unclear = "\\'" in text  # Databases disagree on whether that ends a string.
-    waiting, settled = iter(values), []
+    waiting = iter(values)
+    settled: list[str] = []
     for token in _SQL_TOKEN.finditer(text):
         _refuse_phrases(token, values, len(settled))
         for holes_before in range(token[0].count(_HOLE)):
@@ -225,7 +226,8 @@ def for_sql(written: list[str], values: list[str], given: Container[str]) -> lis
 def for_backslash_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:
     """The SQL of Hive, Spark and BigQuery, where a doubled quote would end a string."""
     text = _HOLE.join(piece.replace(_HOLE, "") for piece in written)
-    waiting, settled = iter(values), []
+    waiting = iter(values)
+    settled: list[str] = []
     for token in _BACKSLASH_SQL_TOKEN.finditer(text):
         _refuse_phrases(token, values, len(settled))
         for _ in range(token[0].count(_HOLE)):

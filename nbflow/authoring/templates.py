@@ -188,7 +188,9 @@ class Renderer:
         if is_file or self.may_change(text):
             result = self._through_jinja(text, is_file, watched)
         if (watched or self._built) and isinstance(result, str):
-            return self._trigger_values.settle_for_task(result, language)
+            result = self._trigger_values.settle_for_task(result, language)
+        if isinstance(result, str) and ".." in result and (self._built or result != text):
+            self._trigger_values.check_paths(result)
         return text if result == text else result
 
     def _through_jinja(self, text: str, is_file: bool, watched: bool) -> Any:

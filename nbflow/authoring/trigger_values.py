@@ -12,12 +12,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from os.path import normpath
 from pathlib import Path
 from typing import Any
 
 from nbflow.authoring import bridge, quoting, scope
 from nbflow.authoring.context import Context, Lookup
 from nbflow.authoring.decodings import texts_in, with_decodings
+from nbflow.authoring.exceptions import UnsafeValue
 from nbflow.authoring.templates import Language, render_value
 from nbflow.authoring.traces import Span, Traces, cut, folded
 from nbflow.model.records import RunRecord
@@ -73,7 +75,7 @@ class TriggerValues:
             param = declared.get(name)
             if not param or value not in (param.value, *param.schema.get("enum", ())):
                 self._texts.update(texts_in(value if param else {name: value}))
-        if not _PLAIN_WORD.fullmatch(run.run_id) or "--" in run.run_id:
+        if not _PLAIN_WORD.fullmatch(run.run_id) or re.search(r"--|\.\.", run.run_id):
             self._texts.add(run.run_id)
             self.has_run_id = True
         self._texts.discard("")
@@ -164,6 +166,22 @@ class TriggerValues:
 
     def are_copied_into(self, value: Any) -> bool:
         return any(any(self._copies_in(text)) or self._traces_in(text) for text in texts_in(value))
+
+    def check_paths(self, text: str) -> None:
+        """A value may be any path, but may not lead one that the author began out of the project."""
+        root, lower = bridge.project().root, folded(text)
+        for value in (each for each in self._forms if ".." in each.split("/")):
+            for found in re.finditer(re.escape(folded(value)), lower):
+                before = re.split(r"[\s=<>(]", text[max(0, found.start() - 255) : found.start()])[
+                    -1
+                ]
+                begun = re.sub("['\"]", "", before)
+                is_name = begun or value == self.context.get("run_id")
+                if is_name and not Path(normpath(root / (begun + value))).is_relative_to(root):
+                    raise UnsafeValue(
+                        "A value given when the run was triggered would lead a path out of the "
+                        "project, with `..`. If it may, write {{ ... | trusted }}."
+                    )
 
     def settle(self, text: str, language: Language | None) -> str:
         if not self._marked:

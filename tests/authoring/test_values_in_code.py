@@ -93,6 +93,35 @@ def test_a_value_adds_no_command_to_a_sed_script(project):
         prepared("b/;e touch pwned #", command="sed 's/a/{{ params.x }}/' in.txt")
 
 
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ("out/{{ params.x }}.ipynb", "../../x"),
+        ("out_{{ params.x | upper }}.ipynb", "a/../../x"),
+        ("cat data/{{ params.x }}", "a b/../../../etc/passwd"),
+        ("/srv/data/{{ params.x }}", "../private/a.csv"),
+        ("{{ run_id }}.ipynb", "../x"),
+    ],
+)
+def test_a_value_leads_no_path_out_of_the_project(template, value, project):
+    for field in ("plain", "command"):
+        with pytest.raises(UnsafeValue):
+            prepared(value, run_id=value if "run_id" in template else "manual", **{field: template})
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ params.x }}/b",
+        "run --in={{ params.x }}",
+        "in/{{ params.x }}",
+        "/a/{{ params.x | trusted }}",
+    ],
+)
+def test_a_whole_path_or_one_that_stays_inside_may_climb(template, project):
+    assert "../a" in prepared("../a", plain=template)[0].plain
+
+
 @pytest.fixture
 def running_with(project, monkeypatch):
     def enter(value, **fields):
