@@ -47,18 +47,21 @@ class Dags:
             return dags.ids(db)
 
     def list(
-        self, recent: int = RECENT_RUNS, search: str = "", limit: int | None = None
+        self,
+        recent: int = RECENT_RUNS,
+        search: str = "",
+        limit: int | None = None,
+        *,
+        next_runs: bool = True,
     ) -> builtins.list[DagSummary]:
         """By id. Each word of `search` must be in a DAG's id, description, tags or owners."""
         if not self._database.exists():
             return []
         words = search.split()
         with reading(self._database) as look:
-            records = dags.find(look.db, limit=None if words else limit)
-            found = [record for record in records if summaries.has_words(record.outline, words)][
-                :limit
-            ]
-            return [summary(look, record, recent) for record in found]
+            near = dags.mentioning(look.db, words) if words else dags.find(look.db, limit=limit)
+            found = [record for record in near if summaries.has_words(record.outline, words)]
+            return [summary(look, record, recent, next_run=next_runs) for record in found[:limit]]
 
     def run_lately(self, limit: int) -> builtins.list[DagSummary]:
         """The `limit` DAGs that ran last, by id."""

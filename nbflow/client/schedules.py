@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from nbflow.client.reading import editing
 from nbflow.client.views import ScheduleView
 from nbflow.model import timetables
 from nbflow.model.base import utcnow
+from nbflow.model.catalog import Claim
 from nbflow.model.errors import Conflict, InputError, NotFound
 from nbflow.model.params import checked_value, is_template
 from nbflow.model.schedule import RunDates, Schedule
@@ -21,7 +22,6 @@ from nbflow.model.spec import DagSpec
 from nbflow.notebook import schedule_file
 from nbflow.notebook.loading import load_notebook_file, load_scheduled
 from nbflow.scheduler import catalog, daemon
-from nbflow.scheduler.discovery import list_folder
 from nbflow.store import dags, secrets, signals
 from nbflow.store.database import Database
 
@@ -34,10 +34,16 @@ class Schedules:
 
     def list(self, notebook: sources.Target | None = None) -> builtins.list[ScheduleView]:
         """All of them, or one notebook's."""
-        wanted = notebook and Path(notebook).resolve()
+        wanted = Path(notebook).resolve() if notebook else None
+
+        def may_be_its(claim: Claim) -> bool:
+            named = f"{self._project.root}/{claim.source_file}"
+            return not wanted or named.endswith(wanted.name) or os.path.islink(named)
+
+        near = self._files(may_be_its)
         return [
             self._view(path, named, settings)
-            for path, named, settings in self._files()
+            for path, named, settings in near
             if wanted in (None, named.resolve())
         ]
 
@@ -95,39 +101,45 @@ class Schedules:
 
     def remove(self, target: sources.Target) -> str:
         """Deletes the schedule file of a DAG id or a notebook, and returns its name. Runs stay."""
-        relative, every = self._project.relative, [*self._files()]
-        ids = {path: _id_of(path, settings) for path, _, settings in every}
-        found = [path for path, dag_id in ids.items() if dag_id == target]
-        if given := sources.file_named(target):
-            file = relative(given)
-            found = [path for path, named, _ in every if file in (relative(path), relative(named))]
+        relative, given = self._project.relative, sources.file_named(target)
+        name = relative(given) if given else str(target)
+        is_its_file = given is not None and schedule_file.is_schedule_file(given)
+        near = self._files(lambda claim: is_its_file or name in (claim.dag_id, claim.source_file))
+        found = {
+            relative(path): _id_of(path, settings)
+            for path, named, settings in near
+            if name in ((relative(path), relative(named)) if given else (_id_of(path, settings),))
+        }
         if not found:
-            remedy = "Pause the DAG instead."
-            raise NotFound.among("schedule file for", str(target), ids.values(), remedy)
+            known = [_id_of(path, settings) for path, _, settings in self._files(lambda _: True)]
+            raise NotFound.among("schedule file for", str(target), known, "Pause the DAG instead.")
         if len(found) > 1:
-            names = ", ".join(ids[path] for path in found)
+            names = ", ".join(found.values())
             raise InputError(f"{target} has several schedules: {names}. Name one of them.")
-        file = relative(found[0])
-        found[0].unlink()
+        (file,) = found
+        (self._project.root / file).unlink()
         if self._database.exists():
             catalog.refresh(self._database, only=file)
         return file
 
     def follow_rename(self, old: sources.Target, new: sources.Target) -> builtins.list[str]:
         """Points schedules at a notebook or folder that has moved. Returns the files changed."""
-        before, after = (self._project.root / self._project.relative(Path(p)) for p in (old, new))
+        root = self._project.root
+        before, after = (root / self._project.relative(Path(each)) for each in (old, new))
         changed = []
-        for path, named, settings in self._files():
+        near = self._files(lambda claim: f"{root}/{claim.source_file}".startswith(str(before)))
+        for path, named, settings in near:
             if named.is_relative_to(before) and not named.exists():
                 moved = os.path.relpath(after / named.relative_to(before), path.parent.resolve())
                 schedule_file.rewrite_schedule_file(path, settings | {"notebook": moved})
                 changed.append(self._project.relative(path))
         return changed
 
-    def _files(self) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
-        """Each readable schedule file, with its notebook and its settings."""
-        project = self._project
-        for path in list_folder(project.dags, project.settings, (schedule_file.SUFFIX,)).files:
+    def _files(
+        self, matters: Callable[[Claim], bool]
+    ) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
+        """Each readable schedule file that may matter, with its notebook and its settings."""
+        for path in catalog.schedule_files(self._database, matters):
             with suppress(InputError):
                 settings = schedule_file.read_schedule_file(path)
                 yield path, schedule_file.notebook_of(path, settings), settings
@@ -151,7 +163,7 @@ class Schedules:
 
     def _place(self, notebook: Path, dag_id: str) -> tuple[Path, dict[str, Any]]:
         """The file for this id, and what it holds."""
-        for path, named, settings in self._files():
+        for path, named, settings in self._files(lambda claim: claim.dag_id == dag_id):
             if _id_of(path, settings) == dag_id:
                 if named.exists() and not named.samefile(notebook):
                     raise _taken(dag_id, f"a schedule of {self._project.relative(named)}")

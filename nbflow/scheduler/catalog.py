@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from nbflow.model.base import utcnow
-from nbflow.model.catalog import FileRecord, Stamps
+from nbflow.model.catalog import Claim, FileRecord, Stamps
 from nbflow.model.spec import LoadedFile
 from nbflow.notebook.schedule_file import SUFFIX
 from nbflow.scheduler.discovery import may_hold_dags
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Writer = Callable[..., AbstractContextManager[sa.Connection]]
 
 _PATIENCE = 5
+_FEW_SCHEDULES = 3  # Reading this many files is as quick as asking the store about them.
 
 
 class Catalog:
@@ -214,6 +215,23 @@ def refresh(database: Database, only: str | None = None) -> None:
         _load_and_wait(database.project, catalog, names, _PATIENCE if attended else None)
     if catalog.has_news:
         catalog.commit(database.write)
+
+
+def schedule_files(database: Database, matters: Callable[[Claim], bool]) -> list[Path]:
+    """Those in dags/, less the ones that are unedited since they made a claim of no matter."""
+    project, stored = database.project, {}
+    found = Survey(project, {}, (SUFFIX,)).files
+    if len(found) > _FEW_SCHEDULES and database.exists():
+        with database.read() as db:
+            stored = dag_files.claims(db, SUFFIX)
+
+    def may_matter(name: str, stamp: str) -> bool:
+        stamps, claims = stored.get(name, (Stamps(), ()))
+        # A path out of the project leads elsewhere once the project has moved.
+        is_sure = claims and stamps.file == stamp and not claims[0].source_file.startswith("/")
+        return not is_sure or matters(claims[0])
+
+    return [project.root / name for name, stamp in found.items() if may_matter(name, stamp)]
 
 
 def needs_no_load(database: Database, file: str) -> bool:

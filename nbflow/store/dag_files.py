@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from nbflow.model.catalog import FileRecord, Stamps
+from nbflow.model.catalog import Claim, FileRecord, Stamps
 from nbflow.model.errors import LoadError
 from nbflow.store.columns import holds, records, undecoded
 from nbflow.store.dialects import among, upsert
@@ -28,6 +28,12 @@ def with_errors(db: sa.Connection) -> dict[str, FileRecord]:
 
 def stamps(db: sa.Connection) -> dict[str, Stamps]:
     return dict(db.execute(sa.select(files.c.file, files.c.stamps)).all())
+
+
+def claims(db: sa.Connection, ending: str) -> dict[str, tuple[Stamps, tuple[Claim, ...]]]:
+    select = sa.select(files.c.file, files.c.stamps, files.c.claims)
+    rows = db.execute(select.where(files.c.file.endswith(ending))).all()
+    return {file: (stamps, claims) for file, stamps, claims in rows}
 
 
 def load_marks(db: sa.Connection) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """The catalog of DAGs: each one's current version, pause state and place in its schedule."""
 
 import glob
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
@@ -68,6 +69,15 @@ def marks_of_active(db: sa.Connection) -> dict[str, object]:
 def holding(db: sa.Connection, text: str) -> list[DagRecord]:
     """All whose outline has this key or this value, and perhaps others. It decodes no more."""
     return find(db, holds(dags.c.outline, text))
+
+
+def mentioning(db: sa.Connection, words: Iterable[str]) -> list[DagRecord]:
+    """All whose outline has each of these words, in any letter case, and perhaps others."""
+    text = sa.type_coerce(dags.c.outline, sa.Text)
+    folded = " ".join(words).casefold().replace("ss", " ")  # That may stand for ß.
+    # Only these characters stand in JSON as they are, and have a case that SQLite knows.
+    parts = set(re.findall(r"[\w.-]+", folded, re.ASCII))
+    return find(db, *(text.icontains(part, autoescape=True) for part in parts))
 
 
 def with_assets(db: sa.Connection) -> list[DagRecord]:

@@ -119,3 +119,24 @@ n = 1  # For now.
     lines.remove("retries = 3")
     assert lines == mine[1:].replace("0 0 2 1 *", YEARLY).replace("n = 1", "n = 2").splitlines()
     assert written()["retries"] == 3
+
+
+def test_among_many_schedules_each_is_found_by_what_its_file_says_now(client):
+    for name in "abcde":
+        write_notebook(Path(f"books/{name}.ipynb"), "pass")
+        write(Path(f"dags/{name}.dag.toml"), f'notebook = "../books/{name}.ipynb"')
+    Path("books/link.ipynb").symlink_to("a.ipynb")
+    write(Path("dags/linked.dag.toml"), 'notebook = "../books/link.ipynb"')
+    assert len(client.dags.survey()[0]) == 6
+
+    write(Path("dags/b.dag.toml"), 'notebook = "../books/a.ipynb"\ndag_id = "renamed"')
+    listed = [each.dag_id for each in client.schedules.list("books/a.ipynb")]
+    assert listed == ["a", "renamed", "linked"]
+    removed = map(client.schedules.remove, ("renamed", "books/c.ipynb", "dags/d.dag.toml"))
+    assert list(removed) == [f"dags/{name}.dag.toml" for name in "bcd"]
+
+    for name in "xyz":
+        write(Path(f"dags/{name}.dag.toml"), 'notebook = "../sales.ipynb"')
+    Path("books").rename("shelf")
+    moved = client.schedules.follow_rename("books", "shelf")
+    assert moved == [f"dags/{name}.dag.toml" for name in ("a", "e", "linked")]

@@ -191,6 +191,9 @@ def test_a_long_list_of_dags_is_searched_and_cut_before_it_is_summed_up(client):
 
     assert ids(client.dags.list(limit=2)) == ["a", "b"]
     assert ids(client.dags.list(search="OFF größe", limit=1)) == ["b"]
+    assert ids(client.dags.list(search="GRÖSSE", limit=1)) == ids(
+        client.dags.list(search="größe", limit=1)
+    )
     assert ids(client.dags.run_lately(2)) == ["b", "c"]
     assert ids(client.runs.failed_lately(10)) == ["c"]
     assert client.dags.of_file(client.project.dags / "100%_é.py") == ["c"]

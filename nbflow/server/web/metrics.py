@@ -38,7 +38,8 @@ class _Gauges(Collector):
 
     def _dags(self) -> Iterator[GaugeMetricFamily]:
         paused, failed, ended, seconds = {}, {}, {}, {}
-        for dag in filter(lambda dag: dag.in_folder, self._client.dags.list(recent=5)):
+        every = self._client.dags.list(recent=5, next_runs=False)
+        for dag in filter(lambda dag: dag.in_folder, every):
             paused[dag.dag_id] = dag.paused
             last = next((run for run in dag.recent_runs if run.ended_at), None)
             if last and (end := last.ended_at):

@@ -52,6 +52,9 @@ class SiteHandler(RequestHandler):
         self.set_header("Content-Security-Policy", "frame-ancestors 'none'")
         self.set_header("Referrer-Policy", "same-origin")
 
+    def compute_etag(self) -> None:
+        """No answer is stored, so hashing one would be for nothing."""
+
     def log_exception(self, typ: Any, value: BaseException | None, tb: Any) -> None:
         if isinstance(value, StoreError):
             log.warning("%s", value)
