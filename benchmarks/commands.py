@@ -1,6 +1,6 @@
 """Times every command, magic, view and REST route, on a new project and on a large one.
 
-    python -m benchmarks.commands [--dags 1000] [--tasks 1000000] [--rounds 3] [PART ...]
+    python -m benchmarks.commands [--dags 1000] [--tasks 1000000] [--rounds N] [PART ...]
 
 The new project has one page of runs, so that both show the same. Widgets, Lab and the web page get
 their data through the views. `interfaces.toml` has what is asked of each.
@@ -11,12 +11,13 @@ import io
 import json
 import os
 import shlex
+import sqlite3
 import subprocess
 import sys
 import time
 import tomllib
 from collections import defaultdict
-from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from contextlib import ExitStack, chdir, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from statistics import median
 from string import Template
@@ -94,7 +95,21 @@ def routes(client):
             server.terminate()
 
 
-PARTS = {part.__name__: part for part in (commands, magics, views, routes)}
+@contextmanager
+def floors(client):
+    """What the steps that grow with a project cost with none of nbflow's logic."""
+    log = client.project.log_path(client.runs.find("timed", "real").id, "t9", -1, 1)
+    names = {"os": os, "dags": client.project.dags, "log": log, "python": python}
+    with closing(sqlite3.connect(client.database.path)) as database:
+        names["sql"] = lambda query: database.execute(query).fetchall()
+        yield lambda step: eval(step, names)
+
+
+def python(code):
+    subprocess.run([sys.executable, "-c", f"import gc; gc.disable(); {code}"], check=True)
+
+
+PARTS = {part.__name__: part for part in (commands, magics, views, routes, floors)}
 
 
 def furnish(client, log_bytes):
@@ -136,7 +151,7 @@ def main():
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--dags", type=int, default=1000)
     parser.add_argument("--tasks", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="3 for commands and 9 for the rest")
     arguments = parser.parse_args()
     with (
         scheduled_project(1, PAGE_OF_TASKS) as new,
@@ -146,7 +161,8 @@ def main():
         furnish(large, 10 * USUAL_LOG_BYTES)
         for part in arguments.parts or PARTS:
             print(f"\n| {part.title()} | New, ms | Large, ms | Ratio |\n|---|---|---|---|")
-            for step, short, long in measure(part, (new, large), arguments.rounds):
+            rounds = arguments.rounds or (3 if part == "commands" else 9)
+            for step, short, long in measure(part, (new, large), rounds):
                 print(f"| `{step}` | {short:.1f} | {long:.1f} | {long / short:.1f} |", flush=True)
 
 
