@@ -168,7 +168,7 @@ class TriggerValues:
         return any(any(self._copies_in(text)) or self._traces_in(text) for text in texts_in(value))
 
     def check_paths(self, text: str) -> None:
-        """A value may be any path, but may not lead one that the author began out of the project."""
+        """A value may be any path, but must not lead the author's own out of the project."""
         root, lower = bridge.project().root, folded(text)
         for value in (each for each in self._forms if ".." in each.split("/")):
             for found in re.finditer(re.escape(folded(value)), lower):
