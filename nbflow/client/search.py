@@ -1,7 +1,7 @@
 """Pages of runs and tasks from any of the DAGs, filtered and counted by the database."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,6 +18,7 @@ from nbflow.store.tables import runs, tasks
 
 Bounds = tuple[datetime | None, datetime | None]
 
+_FEW = 1_000  # Runs that are quick to sort.
 _UNDER_WAY = frozenset(TaskState) - FINISHED_STATES - {TaskState.NONE}
 
 
@@ -39,12 +40,12 @@ class Search:
 
     def runs(self, wanted: Filter) -> tuple[list[RunView], int]:
         with reading(self._database) as look:
-            rows, total = _page(look.db, runs, runs, wanted)
+            rows, total = _page(look.db, runs, wanted)
             return [look.run_view(run) for run in records(RunRecord, rows)], total
 
     def tasks(self, wanted: Filter) -> tuple[list[tuple[RunView, TaskView, TaskSpec]], int]:
         with reading(self._database) as look:
-            rows, total = _page(look.db, tasks, tasks.join(runs), wanted)
+            rows, total = _page(look.db, tasks, wanted)
             found = records(TaskRecord, rows)
             owners = look.db.execute(runs.select().where(runs.c.id.in_({t.run for t in found})))
             views = {run.id: look.run_view(run) for run in records(RunRecord, owners)}
@@ -63,25 +64,47 @@ class Search:
             ], total
 
 
-def _page(
-    db: sa.Connection, table: sa.Table, source: sa.FromClause, wanted: Filter
-) -> tuple[list[sa.Row[Any]], int]:
-    def column(name: str) -> sa.Column[Any]:
-        return table.c[name] if name in table.c else runs.c[name]
-
-    conditions: list[sa.ColumnElement[bool]] = [
-        column(name).in_(each) for name, each in wanted.among.items() if each
-    ]
-    for name, (low, high) in wanted.between.items():
-        conditions += [column(name) >= low] if low else []
-        conditions += [column(name) <= high] if high else []
-    states = wanted.among.get("state", ()) if table is tasks else ()
-    if states and _UNDER_WAY.issuperset(states):  # Spares a look at every task in history.
-        conditions.append(runs.c.state.in_(ACTIVE_RUN_STATES))
-    counted = source if conditions else table  # A join makes counting several times slower.
-    first = column(wanted.order_by.removeprefix("-"))
+def _page(db: sa.Connection, table: sa.Table, wanted: Filter) -> tuple[list[sa.Row[Any]], int]:
+    own = _conditions(wanted, table, table.c.keys())
+    of_runs = _of_their_runs(wanted) if table is tasks else []
+    matches = [*own, tasks.c.run.in_(_run_ids(of_runs))] if of_runs else own
+    total = db.scalar(sa.select(sa.func.count()).select_from(table).where(*matches)) or 0
+    if not total:
+        return [], 0
+    name = wanted.order_by.removeprefix("-")
+    if name not in table.c:
+        always = runs.c.dated >= datetime.min.replace(tzinfo=UTC)  # It leads SQLite to that index.
+        select, first = sa.select(tasks).join(runs).where(*own, *of_runs, always), runs.c[name]
+    elif table is runs and total < _FEW:
+        select, first = runs.select().where(runs.c.id.in_(_run_ids(own))), runs.c[name]
+    else:
+        select, first = table.select().where(*matches), table.c[name]
     order = (first.desc() if wanted.order_by.startswith("-") else first, *table.primary_key)
-    select = sa.select(table).select_from(source).where(*conditions).order_by(*order)
-    rows = db.execute(select.limit(wanted.limit).offset(wanted.offset)).all()
-    total = db.scalar(sa.select(sa.func.count()).select_from(counted).where(*conditions))
-    return list(rows), total or 0
+    return list(
+        db.execute(select.order_by(*order).limit(wanted.limit).offset(wanted.offset))
+    ), total
+
+
+def _run_ids(conditions: list[sa.ColumnElement[bool]]) -> sa.Select[Any]:
+    """A query of its own. Else SQLite would go through all of history to spare itself a sort."""
+    return sa.select(runs.c.id).where(*conditions).correlate(None)
+
+
+def _of_their_runs(wanted: Filter) -> list[sa.ColumnElement[bool]]:
+    found = _conditions(wanted, runs, [each.name for each in runs.c if each.name not in tasks.c])
+    states = wanted.among.get("state", ())
+    if states and _UNDER_WAY.issuperset(states):  # Spares a look at every task in history.
+        found.append(runs.c.state.in_(ACTIVE_RUN_STATES))
+    return found
+
+
+def _conditions(
+    wanted: Filter, table: sa.Table, names: Collection[str]
+) -> list[sa.ColumnElement[bool]]:
+    found: list[sa.ColumnElement[bool]] = []
+    for name in names:
+        low, high = wanted.between.get(name, (None, None))
+        found += [table.c[name].in_(among)] if (among := wanted.among.get(name)) else []
+        found += [table.c[name] >= low] if low else []
+        found += [table.c[name] <= high] if high else []
+    return found

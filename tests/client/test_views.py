@@ -12,6 +12,7 @@ from nbflow.client.backfills import Backfill
 from nbflow.client.graphs import graph_of, picture
 from nbflow.client.logs import CHUNK_BYTES, read_range
 from nbflow.client.reading import NO_SCHEDULER, editing
+from nbflow.client.search import Filter
 from nbflow.model.errors import Conflict, NotFound
 from nbflow.model.limits import MEGABYTE
 from nbflow.model.records import Preview, StoredValue, Table, TaskRecord, XComRecord
@@ -243,3 +244,23 @@ def test_dags_are_matched_by_pattern_and_tag(client, pattern, tags, expected):
     define(client.database, spec_of("Año_1"), NOW)
     assert client.dags.matching(pattern, tags, True, None) == expected
     assert client.dags.matching(pattern, tags, True, False) == []
+
+
+def test_tasks_are_filtered_and_ordered_by_their_own_fields_and_by_their_runs(client):
+    for day, dag_id in ((3, "a"), (1, "a"), (2, "b"), (0, "a")):
+        run = add_run(client.database, NOW + timedelta(day), dag_id, run_id=f"day{day}")
+        with client.database.write() as db:
+            failed = TaskRecord(run, "y", state=TaskState.FAILED)
+            tasks.put(db, [TaskRecord(run, "x", state=TaskState.SUCCESS), failed])
+
+    def found(*wanted, **page):
+        rows, total = client.search.tasks(Filter(*wanted, **page))
+        return [f"{run.run_id} {task.task_id}" for run, task, _ in rows], total
+
+    later = {"dated": (NOW + timedelta(1), None)}
+    assert found({"dag_id": ["a"], "state": ["failed"]}, later) == (["day3 y", "day1 y"], 2)
+    assert found({"dag_id": ["a"]}, later, "dated", limit=2, offset=1) == (["day1 y", "day3 x"], 4)
+    assert found({"run_id": ["day2"]}, order_by="-task_id") == (["day2 y", "day2 x"], 2)
+    assert found({"state": ["running"]}, order_by="run") == ([], 0)
+    shown, total = client.search.runs(Filter({}, later, "-dated", 2))
+    assert ([run.run_id for run in shown], total) == (["day3", "day2"], 3)
