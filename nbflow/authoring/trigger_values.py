@@ -45,6 +45,12 @@ def trusted(value: object) -> Trusted:
     return Trusted(text)
 
 
+def already_safe(code: str) -> str:
+    """For what an operator has made of its rendered fields. The values in it stay untrusted."""
+    _settled.add(code)
+    return code
+
+
 def check_code(code: object, language: Language) -> None:
     """For a hook: refuses text in which the running task has let a given value become code."""
     global _running
@@ -201,9 +207,7 @@ class TriggerValues:
         if language == "sql" and _MARK.search(text) and _escapes_with_backslash(self.context):
             language = "backslash sql"
         settled = self.settle(text, language)
-        if language:
-            _settled.add(settled)
-        return settled
+        return already_safe(settled) if language else settled
 
     def _unmarked(self, text: str) -> str:
         """A Jinja macro's output is marked as a whole, with the marks of its own values inside."""

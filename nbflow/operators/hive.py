@@ -13,7 +13,7 @@ from typing import Any
 
 from nbflow.authoring.context import Context
 from nbflow.authoring.operator import BaseOperator
-from nbflow.authoring.trigger_values import check_code, trusted
+from nbflow.authoring.trigger_values import already_safe, check_code
 from nbflow.model.errors import InputError
 from nbflow.operators.clients import CONNECT_TIMEOUT, load_client
 from nbflow.operators.programs import ProgramHook, find_program, refuse_secrets
@@ -185,7 +185,7 @@ class HiveOperator(BaseOperator):
             self.auth,
             self.proxy_user,
         )
-        self._hook.run_cli(trusted(hql), self.schema, hive_conf=self.hiveconfs)
+        self._hook.run_cli(already_safe(hql), self.schema, hive_conf=self.hiveconfs)
 
     def on_kill(self) -> None:
         if self._hook:

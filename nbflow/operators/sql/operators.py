@@ -9,7 +9,7 @@ from nbflow.authoring.exceptions import AirflowException, AirflowFailException
 from nbflow.authoring.hooks import BaseHook
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
-from nbflow.authoring.trigger_values import trusted
+from nbflow.authoring.trigger_values import already_safe
 from nbflow.model.errors import InputError
 from nbflow.operators.branch import Choice, SkipMixin
 from nbflow.operators.clients import parse_flag
@@ -59,8 +59,7 @@ class BaseSQLOperator(BaseOperator):
         return hook
 
     def first_row(self, sql: str) -> list[Any]:
-        """`sql` is made of the operator's own text and of its rendered fields, which are safe."""
-        row = self.get_db_hook().get_first(trusted(sql), self.parameters)
+        row = self.get_db_hook().get_first(already_safe(sql), self.parameters)
         if not row:
             self._raise_exception(f"The query returned no rows: {sql}")
         return list(row.values() if isinstance(row, dict) else row)
