@@ -5,7 +5,8 @@ from pathlib import Path
 import psutil
 
 _NETWORKED = (
-    *("nfs", "cifs", "smb", "afp", "afs", "webdav", "fuse."),
+    *("nfs", "cifs", "smb", "afp", "afs", "webdav"),
+    *("fuse", "macfuse", "osxfuse"),  # Nothing tells what is behind these.
     *("ceph", "lustre", "gpfs", "beegfs", "panfs", "wekafs", "gfs2", "ocfs2"),  # Of clusters.
     *("9p", "virtiofs", "vboxsf", "drvfs"),  # A host's folders, inside a virtual machine.
 )
