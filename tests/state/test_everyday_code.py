@@ -113,6 +113,19 @@ SAVED = {
         "held['first'].data['n'] += 1; notes.append(1)\n"
         "result = chart.traces[0].data, chart.notes, held['first'].chart is chart",
     ),
+    "views of a frame and of a dict": (
+        "import pandas as pd, types",
+        "df = pd.DataFrame({'a': [1, 2], 'on': pd.date_range('2024', periods=2)})\n"
+        "index = df.index; monthly = df.resample('ME', on='on')\n"
+        "limits = {'a': 0}; shown = types.MappingProxyType(limits)",
+        "index.name = 'row'; df['a'] += 1; limits['a'] += 1\n"
+        "result = df.index.name, monthly.a.sum().item(), shown",
+    ),
+    "an object that reads a variable as it loads": (
+        "class Fit:\n    def __setstate__(self, state): vars(self).update(state); power",
+        "fit = Fit(); fit.n = 1; power = 2",
+        "fit.n += power; result = fit.n",
+    ),
     "an array over a buffer": (
         "import array, numpy as np",
         "raw = array.array('d', [1, 2, 3]); tail = np.frombuffer(raw)[1:]",
@@ -232,8 +245,8 @@ WITH_EXTRAS = {
         "result = t, column, lent, again, box['a'][:6]",
     ),
     "the traces and axes of a plotly figure": (
-        "import plotly.graph_objects as go",
-        "fig = go.Figure([go.Bar(y=[1]), go.Bar(y=[2])]); trace = fig.data[0]; both = fig.data\n"
+        "import plotly.graph_objects as go, numpy; two = numpy.ones(2)",
+        "fig = go.Figure([go.Bar(y=[1]), go.Bar(y=two)]); trace = fig.data[0]; both = fig.data\n"
         "axis = fig.layout.xaxis; marker = trace.marker; fig = fig.update_layout(width=300)",
         "trace.y += (3,); axis.title = 'x'; marker.color = 'red'; fig.update_traces(name='n')\n"
         "result = fig.data, fig.layout.xaxis, trace, both",

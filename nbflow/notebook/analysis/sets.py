@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Iterable
 
-_BLIND_FUNCTIONS = ("len", "sorted", "min", "max", "bool", "isin", "is_in")
+_BLIND_FUNCTIONS = ("len", "sorted", "min", "max", "bool", "any", "all", "isin", "is_in")
 _BLIND_METHODS = ("add", "discard", "remove", "update", "issubset", "issuperset", "isdisjoint")
 
 
@@ -21,5 +21,14 @@ def may_see_order(statements: Iterable[ast.stmt], names: Collection[str]) -> str
             case ast.Call(ast.Attribute(whole, method)) if method in _BLIND_METHODS:
                 blind.add(whole)
             case ast.Call(ast.Name(function) | ast.Attribute(attr=function), [whole], []):
-                blind.update([whole] if function in _BLIND_FUNCTIONS else ())
+                blind.update([_source_of(whole)] if function in _BLIND_FUNCTIONS else ())
     return None
+
+
+def _source_of(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(ast.Name("map" | "filter"), [_, source]):
+            return source
+        case ast.GeneratorExp(_, [loop]) | ast.ListComp(_, [loop]):
+            return loop.iter
+    return node

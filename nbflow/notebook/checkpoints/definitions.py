@@ -7,7 +7,7 @@ import operator
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MappingProxyType
 from typing import Any
 
 from nbflow.model import signatures
@@ -45,6 +45,8 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
     if kind is functools.cached_property:
         state = {"attrname": value.attrname}
         return kind, (value.func,), state, None, None, set_attributes
+    if kind is MappingProxyType:
+        return _read_only, (gc.get_referents(value)[0],)
     if kind in _DICT_VIEWS:
         return operator.methodcaller(_DICT_VIEWS[kind]), (gc.get_referents(value)[0],)
     return NotImplemented
@@ -115,6 +117,10 @@ def _function(code: Any, home: Any, name: str, closure: Any, source: str) -> Any
         entry = len(source), None, source.splitlines(keepends=True), code.co_filename
         linecache.cache.setdefault(code.co_filename, entry)
     return FunctionType(code, home if isinstance(home, dict) else vars(home), name, None, closure)
+
+
+def _read_only(mapping: Any) -> Any:
+    return MappingProxyType(mapping)
 
 
 def _cell() -> CellType:

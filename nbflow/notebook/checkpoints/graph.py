@@ -25,7 +25,7 @@ from nbflow.notebook.checkpoints import bulk, nested, parts, sets, tensors
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.definitions import exactly, is_from_cell, reduce_definition
 from nbflow.notebook.checkpoints.modules import Belongings
-from nbflow.notebook.checkpoints.objects import inherits, is_a, reduce_hook, reducer_for
+from nbflow.notebook.checkpoints.objects import inherits, is_a, own_form, reduce_hook, reducer_for
 from nbflow.notebook.checkpoints.records import Address, Link
 from nbflow.store.packs import Bytes
 from nbflow.store.pickling import FaithfulPickler
@@ -72,6 +72,11 @@ class Walk:
         self.names = self.belongings.names()
         self.left_out: dict[int, set[int]] = {}  # What an object's own way of pickling may lose.
         self.copied: dict[int, dict[int, Any]] = {}  # What a pickle within an object's own holds.
+        self.frames: dict[int, Any] = {}  # Of pandas, by the manager of their data.
+
+    @cached_property
+    def variables(self) -> set[int]:
+        return set(map(id, self.belongings.namespace.values()))
 
     @cached_property
     def arrays(self) -> list[Any]:
@@ -240,9 +245,16 @@ class _Pickler(_Reducer):
         if not _copies_on_write(value):
             reduced = super().reducer_override(value)
             return self._in_own_form(value) if reduced is NotImplemented else reduced
-        blocks = getattr(getattr(value, "_mgr", None), "blocks", None)
-        writes_in_place = bool(blocks) and not any(b.refs.has_reference() for b in blocks or ())
-        frame = _FramePickler(self._walk, lends_memory=writes_in_place and not self._alone)
+        return self._reduce_frame(value)
+
+    def _reduce_frame(self, value: Any) -> Any:
+        walk, manager = self._walk, getattr(value, "_mgr", None)
+        is_shared = manager is not None and not self._alone
+        if is_shared and (twin := walk.frames.setdefault(id(manager), value)) is not value:
+            return _twin_frame, (twin,)  # As a resampler holds, to see each write.
+        blocks = getattr(manager, "blocks", ())
+        writes_in_place = bool(blocks) and not any(b.refs.has_reference() for b in blocks)
+        frame = _FramePickler(walk, value, lends_memory=writes_in_place and is_shared)
         head, *buffers = frame.parts(value)
         return _frame, (head, tuple(map(pickle.PickleBuffer, buffers)), tuple(frame.outside))
 
@@ -251,7 +263,7 @@ class _Pickler(_Reducer):
         is_shared = not self._alone and id(value) in self.seen and not isinstance(value, type)
         if not (is_shared and parts.has_own_form(kind)) or kind in self.dispatch_table:
             return NotImplemented
-        reduced = value.__reduce_ex__(5)
+        reduced = own_form(value)
         self._walk.left_out[id(value)] = parts.left_out(value, reduced)
         return reduced
 
@@ -278,8 +290,9 @@ class _HolderPickler(_Pickler):
 class _FramePickler(_Reducer):
     """Frames that share memory copy it before they write, so each must come back with its own."""
 
-    def __init__(self, walk: Walk, lends_memory: bool) -> None:
+    def __init__(self, walk: Walk, frame: Any, lends_memory: bool) -> None:
         super().__init__(walk)
+        self._frame = frame
         self._lends_memory = lends_memory  # As `to_numpy` does, to an array that sees each write.
         self.outside: list[Any] = []
 
@@ -290,7 +303,10 @@ class _FramePickler(_Reducer):
                 return None
         elif type(value) is _Cells:
             value = value.items
-        elif not (isinstance(value, type | types.FunctionType) and is_from_cell(value)):
+        elif isinstance(value, type | types.FunctionType):
+            if not is_from_cell(value):
+                return None
+        elif not self._is_a_variable(value):
             return None
         self.outside.append(value)
         return len(self.outside) - 1
@@ -299,6 +315,11 @@ class _FramePickler(_Reducer):
         if is_a(value, "numpy", "ndarray") and value.dtype == object:
             return _object_array, (_Cells(value.ravel().tolist()), value.shape)
         return super().reducer_override(value)
+
+    def _is_a_variable(self, value: Any) -> bool:
+        """Such as the frame's index."""
+        is_part = type(value) not in ATOMS and value is not self._frame and self._walk.in_bulk
+        return is_part and id(value) in self._walk.variables and _has_identity(value, self._walk)
 
 
 @dataclass
@@ -314,6 +335,10 @@ def _object_array(items: list[Any], shape: tuple[int, ...]) -> Any:
 
 def _frame(head: bytes, buffers: Sequence[Bytes], outside: Sequence[Any]) -> Any:
     return _unpickler([head, *buffers], outside.__getitem__).load()
+
+
+def _twin_frame(frame: Any) -> Any:
+    return frame._constructor_from_mgr(frame._mgr, axes=frame._mgr.axes).__finalize__(frame)
 
 
 def _unpickler(parts: Sequence[Bytes], resolve: Callable[[Any], Any]) -> pickle.Unpickler:

@@ -1,6 +1,7 @@
 """Everyday objects that pickle refuses, or would bring back as something else."""
 
 import collections
+import copy
 import io
 import itertools
 import os
@@ -64,6 +65,15 @@ def reduce_hook(hook: Any, keeps_connection: bool) -> Any:
             if not is_made_on_use(name) or (keeps_connection and name == "connection")
         }
     return make, arguments, state or None, *rest
+
+
+def own_form(value: Any) -> Any:
+    if not is_a(value, "plotly.basedatatypes", "BaseFigure"):
+        return value.__reduce_ex__(5)
+    # plotly's own way would leave each of its arrays as a dict of base64 text.
+    frames = [frame._props for frame in value._frame_objs]
+    props = copy.deepcopy({"data": value._data, "layout": value._layout, "frames": frames})
+    return type(value), (props | {"_grid_str": value._grid_str, "_grid_ref": value._grid_ref},)
 
 
 def _reduce_array(array: Any) -> Any:

@@ -142,11 +142,11 @@ class Workspace:
         for name in known.keys() - staying:
             self._namespace.pop(name, None)
         notes = self._set_up_process(state)
-        present = {
-            name: variable
-            for name, variable in state.variables.items()
-            if name in staying or self._bring_back(name, variable, loader)
-        }
+        back = set(staying)
+        for _ in range(2):  # A value may run code as it loads, which reads a newer variable.
+            absent = [(name, each) for name, each in state.variables.items() if name not in back]
+            back.update(name for name, each in absent if self._bring_back(name, each, loader))
+        present = {name: each for name, each in state.variables.items() if name in back}
         for name in self._come_apart(state, present, loader, undisturbed):
             del present[name], self._namespace[name]
         self._note_reordered(state, present, loader.reordered)
