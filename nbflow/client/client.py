@@ -207,16 +207,18 @@ class Client:
     ) -> list[RunView]:
         """Runs each tick of a period, and returns each one's run. See `runs.backfill`."""
         from nbflow.client import sources
-        from nbflow.client.alterations import Alterations
-        from nbflow.client.backfills import Backfill
-        from nbflow.client.local import LocalRuns
-        from nbflow.client.starting import Overrides
         from nbflow.scheduler.foreground import Foreground
 
-        overrides, altered = Overrides.of(conf, params), Alterations(**alterations)
-        backfill = Backfill(start, end, rerun, max_active_runs, overrides, altered)
         with Foreground(self.project) as foreground:
-            loaded, dag = sources.begin_loading(foreground, target, None, None)()
+            finish_loading = sources.begin_loading(foreground, target, None, None)
+            from nbflow.client.alterations import Alterations
+            from nbflow.client.backfills import Backfill
+            from nbflow.client.local import LocalRuns
+            from nbflow.client.starting import Overrides
+
+            overrides, altered = Overrides.of(conf, params), Alterations(**alterations)
+            backfill = Backfill(start, end, rerun, max_active_runs, overrides, altered)
+            loaded, dag = finish_loading()
             return LocalRuns(foreground, watcher).backfill(loaded, dag, backfill)
 
     def try_task(
@@ -237,11 +239,13 @@ class Client:
         `echo` gets the output as it comes, in place of the result's `log`.
         """
         from nbflow.client import sources
-        from nbflow.client.trials import try_task
         from nbflow.scheduler.foreground import Foreground
 
         with Foreground(self.project) as foreground:
-            _, dag = sources.begin_loading(foreground, target, None, subdir)()
+            finish_loading = sources.begin_loading(foreground, target, None, subdir)
+            from nbflow.client.trials import try_task
+
+            _, dag = finish_loading()
             return try_task(
                 foreground, dag, task_id, run_id, map_index, conf or {}, render_only, echo
             )

@@ -235,11 +235,11 @@ def schedule_files(database: Database, matters: Callable[[Claim], bool]) -> list
 
 
 def needs_no_load(database: Database, file: str) -> bool:
-    """Whether what is stored of a file in dags/ is what it gives now."""
+    """Whether a file in dags/, and any schedule that could take its place, is as it was stored."""
     if is_kept_elsewhere(database):
         return True
     catalog, names = _scanned(database, file, _is_attended(database))
-    return file not in {*names, *catalog.unsettled_files}
+    return not (names or catalog.unsettled_files)
 
 
 def _is_attended(database: Database) -> bool:

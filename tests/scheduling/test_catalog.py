@@ -193,3 +193,12 @@ def test_a_clear_loads_the_file_only_if_something_that_it_read_has_changed(proje
         write(project.dags / "names.py", "NAMES = ['x', 'y']")
         client.tasks.clear("a")
         assert [task.task_id for task in client.runs.get("a").tasks] == ["x", "y"]
+
+
+def test_a_trigger_follows_a_schedule_that_has_just_taken_its_notebooks_place(store, project):
+    write_notebook(project.dags / "a.ipynb", "x = 1")
+    look(store)
+    write(project.dags / "a.dag.toml", 'notebook = "a.ipynb"')
+    with Client(project) as client:
+        run = client.runs.trigger("a")
+        assert client.dags.pinned("a", run.run_id).spec.file == "dags/a.dag.toml"
