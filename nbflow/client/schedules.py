@@ -173,12 +173,19 @@ class Schedules:
         return path, schedule_file.read_schedule_file(path) if path.exists() else {}
 
     def _refuse_taken_id(self, spec: DagSpec) -> None:
+        if self._holder(spec.dag_id) == spec.file:  # No other file can take an id from its holder.
+            return
         catalog.refresh(self._database)
-        if self._database.exists():
-            with self._database.read() as db:
-                holder = dags.get(db, spec.dag_id)
-            if holder and holder.in_folder and holder.file not in (spec.file, spec.source_file):
-                raise _taken(spec.dag_id, holder.file)
+        if (holder := self._holder(spec.dag_id)) and holder not in (spec.file, spec.source_file):
+            raise _taken(spec.dag_id, holder)
+
+    def _holder(self, dag_id: str) -> str | None:
+        """The file in dags/ that gave this id when it was last loaded."""
+        if not self._database.exists():
+            return None
+        with self._database.read() as db:
+            found = dags.get(db, dag_id)
+        return found.file if found and found.in_folder else None
 
     def _typed(self, spec: DagSpec, given: Mapping[str, Any]) -> dict[str, Any]:
         """Numbers and flags as TOML's own. Other text takes its default's type on load."""
