@@ -173,8 +173,8 @@ class Schedules:
         return path, schedule_file.read_schedule_file(path) if path.exists() else {}
 
     def _refuse_taken_id(self, spec: DagSpec) -> None:
-        if self._holder(spec.dag_id) == spec.file:  # No other file can take an id from its holder.
-            return
+        if self._holder(spec.dag_id) == spec.file and (self._project.root / spec.file).exists():
+            return  # No other file can take an id from its holder.
         catalog.refresh(self._database)
         if (holder := self._holder(spec.dag_id)) and holder not in (spec.file, spec.source_file):
             raise _taken(spec.dag_id, holder)
