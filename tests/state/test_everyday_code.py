@@ -126,6 +126,33 @@ SAVED = {
         "fit = Fit(); fit.n = 1; power = 2",
         "fit.n += power; result = fit.n",
     ),
+    "classes whose own code must not run again": (
+        "import collections\ncalls = []\n"
+        "class Doubled(list):\n    def append(self, x): super().append(2 * x)\n"
+        "    def extend(self, xs): [*map(self.append, xs)]\n"
+        "class Logged(dict):\n"
+        "    def __setitem__(self, k, v): calls.append(k); super().__setitem__(k, v + 1)\n"
+        "class Cents(float):\n    def __new__(cls, x): return super().__new__(cls, 100 * x)\n"
+        "class Counted:\n    def __new__(cls): calls.append(0); return super().__new__(cls)\n"
+        "class Tally(collections.Counter): pass",
+        "a = Doubled(); a.append(1); b = Logged(); b['k'] = 1; c = Cents(2)\n"
+        "d = [Counted() for _ in range(600)]; e = Tally('aab'); e.label = 'x'",
+        "a.append(2); b['j'] = 2; d.pop(); result = a, b, c, len(calls), e, e.label",
+    ),
+    "attributes of a frame and of an array": (
+        "import numpy as np, pandas as pd\nclass Metres(np.ndarray): pass",
+        "df = pd.DataFrame({'a': [1]}); df.source = 'erp'; notes = df.attrs\n"
+        "plain = np.ones(2); length = plain.view(Metres); length.unit = 'm'\n"
+        "own = length.copy(); own.unit = 'km'; table = np.zeros(2, 'i4,f8'); row = table[1]",
+        "notes['n'] = 1; plain += 1; own += 1; row['f1'] += 1\n"
+        "result = df.source, df.attrs, length, length.unit, own, own.unit, table",
+    ),
+    "what a helper's functions keep": (
+        "import helper",
+        "prices = helper.prices('EU'); prices.append(1); helper.count()",
+        "helper.prices('EU').append(2); helper.prices('US').append(3)\n"
+        "result = prices, helper.prices('US'), helper.count()",
+    ),
     "an array over a buffer": (
         "import array, numpy as np",
         "raw = array.array('d', [1, 2, 3]); tail = np.frombuffer(raw)[1:]",
@@ -167,9 +194,14 @@ ONLY_LIVE = {
     ),
 }
 HELPER = """
-import numpy, pandas
+import functools, numpy, pandas
 frame, rng = None, numpy.random.default_rng(0)
 class Config: level = 1
+@functools.lru_cache
+def prices(region): return []
+def count(calls=[]):
+    calls.append(1)
+    return len(calls)
 def load():
     global frame
     frame = pandas.DataFrame({'a': [1]})

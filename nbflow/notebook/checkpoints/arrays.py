@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 from numpy.lib.stride_tricks import as_strided
 
+from nbflow.notebook.checkpoints.instances import set_state
 from nbflow.store.packs import LARGE
 
 _BUFFERS = (bytearray, ArrayType)
@@ -22,12 +23,39 @@ def reduce_array(array: Any) -> Any:
         order = "C" if array.flags.c_contiguous else "F"
         mode = "r" if array.mode == "r" else "r+"
         return numpy.memmap, (array.filename, array.dtype, mode, array.offset, array.shape, order)
+    kind = numpy.ndarray if type(array) is numpy.memmap else type(array)
+    if kind not in _PLAIN:
+        return _reduce_subclass(array, root)
+    return _reduce_memory(array, root, kind)
+
+
+def reduce_record(record: Any) -> Any:
+    base = record.base
+    if not isinstance(base, numpy.ndarray) or not record.dtype.names or record.dtype.hasobject:
+        return NotImplemented
+    root = owner_of(base)
+    if not _in_memory_order(root).flags.c_contiguous:
+        return NotImplemented
+    offset = address(numpy.frombuffer(record, "u1")) - address(root)
+    return _record, (root, offset, record.dtype)
+
+
+def _reduce_subclass(array: Any, root: Any) -> Any:
+    """NumPy's own way would drop its attributes."""
+    methods = ("__reduce__", "__reduce_ex__", "__setstate__")
+    if any(getattr(type(array), each) is not getattr(numpy.ndarray, each) for each in methods):
+        return NotImplemented
+    memory = _reduce_memory(array, root, numpy.ndarray)
+    if memory is NotImplemented or len(memory) > 2:
+        memory = numpy.asarray, (numpy.array(array),)
+    return _as_kind, (type(array), *memory), object.__getstate__(array), None, None, set_state
+
+
+def _reduce_memory(array: Any, root: Any, kind: type) -> Any:
     is_objects = array.dtype == object
-    is_known = type(array) in (*_PLAIN, numpy.memmap) and (is_objects or not array.dtype.hasobject)
-    if not is_known or not array.nbytes:
+    if (array.dtype.hasobject and not is_objects) or not array.nbytes:
         return NotImplemented
     layout = array.shape, array.strides, array.flags.writeable
-    kind = type(array) if type(array) in _PLAIN else numpy.ndarray
     if (lender := lender_of(root)) is not None:
         offset = address(array) - address(bytes_of(lender))
         return _view, (lender, offset, array.dtype, kind, *layout)
@@ -105,6 +133,14 @@ def _view(
     if not writeable:
         view.flags.writeable = False
     return view if kind is numpy.ndarray else view.view(kind)
+
+
+def _as_kind(kind: type, make: Any, arguments: tuple[Any, ...]) -> Any:
+    return make(*arguments).view(kind)
+
+
+def _record(root: Any, offset: int, dtype: Any) -> Any:
+    return numpy.ndarray((), dtype, bytes_of(root), offset)[()]
 
 
 def _fill(array: Any, items: list[Any]) -> None:

@@ -99,6 +99,8 @@ def _is_value(kind: type) -> bool:
 def _is_record(kind: type) -> bool:
     if kind in (list, dict, set, tuple):
         return True
+    if kind.__new__ is not object.__new__ and not hasattr(kind, "_fields"):
+        return False
     own = [base for base in kind.__mro__ if base not in (object, tuple)]
     return all(is_from_cell(base) and vars(base).keys().isdisjoint(_OWN_PICKLING) for base in own)
 

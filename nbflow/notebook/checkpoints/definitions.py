@@ -5,6 +5,7 @@ import gc
 import linecache
 import operator
 import sys
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import CellType, FunctionType, MappingProxyType
@@ -12,12 +13,18 @@ from typing import Any
 
 from nbflow.model import signatures
 
+Calls = list[tuple[Any, ...]]
+
 _ATTRIBUTES = (
     "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__",
 )  # fmt: skip
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
-_DICT_VIEWS = {type(getattr({}, view)()): view for view in ("keys", "values", "items")}
+_DICT_VIEWS = {
+    type(getattr(kind(), view)()): view
+    for kind in (dict, OrderedDict)
+    for view in ("keys", "values", "items")
+}
 
 
 def is_from_cell(value: Any) -> bool:
@@ -39,9 +46,9 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
         with suppress(ValueError):
             return _cell, (), {"cell_contents": value.cell_contents}, None, None, set_attributes
         return _cell, ()
-    if kind is _CACHED and is_from_cell(value):
+    if kind is CACHED and is_from_cell(value):
         cached = value.__wrapped__, value.cache_parameters()
-        return _cached, cached, _remembered(value), None, None, _remember
+        return _cached, cached, remembered(value), None, None, _remember
     if kind is functools.cached_property:
         state = {"attrname": value.attrname}
         return kind, (value.func,), state, None, None, set_attributes
@@ -136,7 +143,7 @@ def _register(dispatcher: Any, registry: dict[type, Any]) -> None:
         dispatcher.register(kind, function)
 
 
-def _remembered(cached: Any) -> list[tuple[Any, ...]]:
+def remembered(cached: Any) -> Calls:
     """The arguments, keywords and result of each call that it holds, the least recent first."""
     held, options = gc.get_referents(cached), cached.cache_parameters()
     marker = next(each for each in reversed(held) if type(each) is object)
@@ -168,7 +175,7 @@ def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return cached
 
 
-def _remember(cached: Any, calls: list[tuple[Any, ...]]) -> None:
+def _remember(cached: Any, calls: Calls) -> None:
     for arguments, keywords, result in calls:
         cached._answers.append(result)
         cached(*arguments, **keywords)

@@ -24,6 +24,7 @@ from typing import Any
 from nbflow.notebook.checkpoints import bulk, nested, parts, sets, tensors
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.definitions import exactly, is_from_cell, reduce_definition
+from nbflow.notebook.checkpoints.instances import set_state
 from nbflow.notebook.checkpoints.modules import Belongings
 from nbflow.notebook.checkpoints.objects import inherits, is_a, own_form, reduce_hook, reducer_for
 from nbflow.notebook.checkpoints.records import Address, Link
@@ -252,11 +253,16 @@ class _Pickler(_Reducer):
         is_shared = manager is not None and not self._alone
         if is_shared and (twin := walk.frames.setdefault(id(manager), value)) is not value:
             return _twin_frame, (twin,)  # As a resampler holds, to see each write.
-        blocks = getattr(manager, "blocks", ())
-        writes_in_place = bool(blocks) and not any(b.refs.has_reference() for b in blocks)
-        frame = _FramePickler(walk, value, lends_memory=writes_in_place and is_shared)
+        frame = _FramePickler(walk, value, is_shared)
         head, *buffers = frame.parts(value)
-        return _frame, (head, tuple(map(pickle.PickleBuffer, buffers)), tuple(frame.outside))
+        made_from = head, tuple(map(pickle.PickleBuffer, buffers)), tuple(frame.outside)
+        attributes = {  # pandas would drop those of the user's, and copy `attrs`.
+            name: each
+            for name, each in vars(value).items()
+            if not (name.startswith("_") or hasattr(type(value), name))
+            or (name == "_attrs" and frame.is_a_variable(each))
+        }
+        return _frame, made_from, attributes or None, None, None, set_state
 
     def _in_own_form(self, value: Any) -> Any:
         kind: Any = type(value)
@@ -290,23 +296,26 @@ class _HolderPickler(_Pickler):
 class _FramePickler(_Reducer):
     """Frames that share memory copy it before they write, so each must come back with its own."""
 
-    def __init__(self, walk: Walk, frame: Any, lends_memory: bool) -> None:
+    def __init__(self, walk: Walk, frame: Any, is_shared: bool) -> None:
         super().__init__(walk)
         self._frame = frame
-        self._lends_memory = lends_memory  # As `to_numpy` does, to an array that sees each write.
+        # It lends these, as `to_numpy` does, to an array that sees each write.
+        blocks = getattr(frame._mgr, "blocks", ()) if is_shared else ()
+        self._written_in_place = {id(b.values) for b in blocks if not b.refs.has_reference()}
+        self._lends_all = bool(blocks) and len(blocks) == len(self._written_in_place)
         self.outside: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
         if is_a(value, "numpy", "ndarray") and value.dtype != object:
-            is_shared = self._lends_memory and not isinstance(value.base, type(value))
-            if not is_shared or not value.flags.writeable:
+            is_lent = self._lends_all or id(value) in self._written_in_place
+            if not is_lent or isinstance(value.base, type(value)) or not value.flags.writeable:
                 return None
         elif type(value) is _Cells:
             value = value.items
         elif isinstance(value, type | types.FunctionType):
             if not is_from_cell(value):
                 return None
-        elif not self._is_a_variable(value):
+        elif not self.is_a_variable(value):
             return None
         self.outside.append(value)
         return len(self.outside) - 1
@@ -316,7 +325,7 @@ class _FramePickler(_Reducer):
             return _object_array, (_Cells(value.ravel().tolist()), value.shape)
         return super().reducer_override(value)
 
-    def _is_a_variable(self, value: Any) -> bool:
+    def is_a_variable(self, value: Any) -> bool:
         """Such as the frame's index."""
         is_part = type(value) not in ATOMS and value is not self._frame and self._walk.in_bulk
         return is_part and id(value) in self._walk.variables and _has_identity(value, self._walk)

@@ -7,12 +7,16 @@ from importlib import import_module
 from typing import Any
 
 from nbflow.notebook.analysis.libraries import DUCKDB, FIGURES, RESULTS
+from nbflow.notebook.checkpoints.modules import Belongings
+from nbflow.notebook.checkpoints.own_modules import cached_answers, set_cached_answers
 
-NAMES = frozenset({FIGURES, DUCKDB, *RESULTS.values()})
+_ANSWERS = "what functions of your modules have cached"
+NAMES = frozenset({FIGURES, DUCKDB, _ANSWERS, *RESULTS.values()})
 
 
 class Hidden:
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, belongings: Belongings) -> None:
+        self._belongings = belongings
         self.wanted: set[str] = set()  # Besides figures. The rest matter only if code uses them.
         self._shell, self._namespace = shell, shell.user_ns
         self._values: dict[str, Any] = {}
@@ -31,6 +35,8 @@ class Hidden:
         if figures := tuple((number, each.canvas.figure) for number, each in _managers().items()):
             before = self._values.get(FIGURES)
             self._namespace[FIGURES] = before if figures == before else figures
+        if answers := cached_answers(self._belongings.own()):
+            self._namespace[_ANSWERS] = answers
         try:
             yield
         finally:
@@ -38,6 +44,7 @@ class Hidden:
 
     def put_back(self, own_names: Collection[str]) -> None:
         """Makes the libraries hold just what those variables do. `own_names` are the user's."""
+        set_cached_answers(self._namespace.get(_ANSWERS, {}))
         managers = _managers()
         managers.clear()
         for number, figure in self._namespace.get(FIGURES, ()):

@@ -67,6 +67,11 @@ class Belongings:
         return {name: sys.modules[name] for name in self._own if name in sys.modules}
 
 
+def is_own_class(kind: type) -> bool:
+    name = str(kind.__module__)
+    return name == "__main__" or _is_own(name, sys.modules.get(name))
+
+
 def _is_own(name: str, module: Any) -> bool:
     file = vars(module).get("__file__") if type(module) is ModuleType else None
     if not file or name.partition(".")[0] in ("nbflow", "airflow", "__main__", "__mp_main__"):

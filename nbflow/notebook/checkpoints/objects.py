@@ -1,6 +1,5 @@
 """Everyday objects that pickle refuses, or would bring back as something else."""
 
-import collections
 import copy
 import io
 import itertools
@@ -14,13 +13,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from nbflow.notebook.checkpoints import tensors
-from nbflow.store.pickling import FaithfulPickler
+from nbflow.notebook.checkpoints.instances import blank, reducer_for_instances, set_state
 
 Reducer = Callable[[Any], Any]
 
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
-# Pickle calls these classes with arguments that a subclass may not take, or may build on again.
-_CALLED = (BaseException, collections.defaultdict, collections.OrderedDict)
 
 
 def is_a(value: Any, module: str, name: str) -> bool:
@@ -37,17 +34,7 @@ def reducer_for(kind: Any) -> Reducer | None:
     for (module, name), reducer in _REDUCERS.items():
         if inherits(kind, module, name):
             return reducer
-    if kind in _FILES:
-        return _reduce_file
-    has_own_way = kind in FaithfulPickler.dispatch_table or issubclass(kind, type)
-    if has_own_way or kind.__reduce_ex__ is not object.__reduce_ex__:
-        return None
-    for base in _CALLED:
-        if issubclass(kind, base) and kind.__reduce__ is base.__reduce__:
-            is_called_alike = not hasattr(kind.__init__, "__code__")
-            return None if is_called_alike else _reduce_uncalled
-    is_plain = kind.__reduce__ is object.__reduce__ and not hasattr(kind, "__setstate__")
-    return _reduce_delegating if is_plain and hasattr(kind, "__getattr__") else None
+    return _reduce_file if kind in _FILES else reducer_for_instances(kind)
 
 
 def reduce_hook(hook: Any, keeps_connection: bool) -> Any:
@@ -80,6 +67,13 @@ def _reduce_array(array: Any) -> Any:
     from nbflow.notebook.checkpoints.arrays import reduce_array
 
     return reduce_array(array)
+
+
+def _reduce_record(record: Any) -> Any:
+    """A row of a structured array is a view of it."""
+    from nbflow.notebook.checkpoints.arrays import reduce_record
+
+    return reduce_record(record)
 
 
 def _reduce_callbacks(registry: Any) -> Any:
@@ -155,7 +149,7 @@ def _finished_future(result: Any, error: BaseException | None) -> Future[Any]:
 def _reduce_asyncio_lock(lock: Any) -> Any:
     """It remembers the event loop that it once waited in."""
     fields = {name: each for name, each in vars(lock).items() if name != "_loop"}
-    return _blank, (type(lock),), fields
+    return blank, (type(lock),), fields
 
 
 def _reduce_orm_state(state: Any) -> Any:
@@ -197,40 +191,12 @@ def _fill_widget(widget: Any, state: tuple[Any, Any, Any]) -> None:
     widget.send_state()
 
 
-def _reduce_uncalled(value: Any) -> Any:
-    slots = {
-        name: getattr(value, name) for name in ("args", "default_factory") if _has(value, name)
-    }
-    items = iter(value.items()) if isinstance(value, dict) else None
-    return _blank, (type(value),), (vars(value), slots), None, items, _set_state
-
-
-def _has(value: Any, name: str) -> bool:
-    return hasattr(type(value), name) and not isinstance(getattr(type(value), name), property)
-
-
-def _blank(kind: Any) -> Any:
-    return kind.__new__(kind)
-
-
-def _reduce_delegating(value: Any) -> Any:
-    """Pickle would ask its `__getattr__` for `__setstate__`, before that has what it needs."""
-    make, arguments, state, items, pairs = value.__reduce_ex__(5)
-    if state is None:
-        return NotImplemented
-    return make, arguments, state, items, pairs, _set_state
-
-
-def _set_state(target: Any, state: Any) -> None:
-    fields, slots = state if isinstance(state, tuple) else (state, {})
-    if fields:
-        vars(target).update(fields)
-    for name, value in slots.items():
-        getattr(type(target), name).__set__(target, value)
-
+# Stored checkpoints name these.
+_blank, _set_state = blank, set_state
 
 _REDUCERS: dict[tuple[str, str], Reducer] = {
     ("numpy", "ndarray"): _reduce_array,
+    ("numpy", "void"): _reduce_record,
     ("matplotlib.cbook", "CallbackRegistry"): _reduce_callbacks,
     ("torch", "Tensor"): tensors.reduce_tensor,
     ("re", "Match"): _reduce_match,

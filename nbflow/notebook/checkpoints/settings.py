@@ -320,6 +320,10 @@ def _matplotlib(name: str) -> dict[str, Any]:
     found = dict(dict.items(getattr(sys.modules["matplotlib"], name)))
     if not isinstance(found.get("backend"), str) or name == "rcParamsOrig":
         found.pop("backend", None)  # It isn't chosen yet.
+    if name == "rcParamsOrig" or not getattr(
+        sys.modules.get("matplotlib.pyplot"), "_backend_mod", 0
+    ):
+        del found["interactive"]  # The inline backend sets it just once, and draws nothing without.
     return found
 
 

@@ -42,7 +42,7 @@ class Workspace:
         self.tracker = tracker
         self._shell, self._shelf, self._belongings = shell, shelf, belongings
         self._namespace: dict[str, Any] = shell.user_ns
-        self.hidden = Hidden(shell)
+        self.hidden = Hidden(shell, belongings)
         self._held: dict[str, Any] = {}  # Unsaveable values, by binding.
         self._errors: dict[str, str] = {}  # Why a binding didn't load, or couldn't be made again.
         self._reordered: dict[str, tuple[str, str]] = {}  # By binding.
