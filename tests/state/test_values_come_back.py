@@ -86,6 +86,12 @@ CASES = {
         "assert Colour(1).twice() == 2 and row.name == 'RED' and type(pair) is Pair\n"
         "assert slim.a is row and dataclasses.fields(Row)[0].default is dataclasses.MISSING",
     ),
+    "static methods, protocols and new types": (
+        "import typing\nk = 1; Id = typing.NewType('Id', int)\n"
+        "class Sized(typing.Protocol):\n    def size(self) -> Id: ...\n"
+        "class Tools:\n    @staticmethod\n    def rate(): return k",
+        "k = 2; assert Tools().rate() == 2 and Id(1) == 1 and Sized.size",
+    ),
     "functions": (
         "import functools\nk = 1; f = lambda: k\n"
         "@functools.lru_cache\ndef cached(): return k\n"

@@ -9,6 +9,7 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 from nbflow.notebook.checkpoints.instances import set_state
+from nbflow.notebook.checkpoints.objects import is_a
 from nbflow.store.packs import LARGE
 
 _BUFFERS = (bytearray, ArrayType)
@@ -85,8 +86,8 @@ def owner_of(array: Any) -> Any:
 
 def lender_of(root: Any) -> Any:
     """A tensor's storage or a buffer, if that is where the array's memory is."""
-    base = root.base
-    if isinstance(base, getattr(sys.modules.get("torch"), "Tensor", ())):
+    base: Any = root.base
+    if is_a(base, "torch", "Tensor"):
         return base.untyped_storage()
     return base.obj if type(base) is memoryview and type(base.obj) in _BUFFERS else None
 

@@ -8,6 +8,7 @@ import decimal
 import gc
 import io
 import itertools
+import operator
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
@@ -42,7 +43,7 @@ def packed(value: Any, inner_sets: Sequence[Any] = ()) -> Block:
     arrangements = list(filter(None, map(sets.arrangement_of, inner_sets)))
     pickler = _Pickler()
     data = pickler.dumps(value, arrangements)
-    if _NAN in data and "numpy" in sys.modules:
+    if _NAN in data and _may_hold_numpys_nan(value):
         pickler = _NanPickler()
         data = pickler.dumps(value, arrangements)
     return pickle.PickleBuffer(data), *pickler.classes
@@ -65,6 +66,13 @@ def fill(container: Any, blocks: Sequence[Block], arrangements: list[sets.Arrang
         else:
             half = len(items) // 2
             container.update(zip(items[:half], items[half:], strict=True))
+
+
+def _may_hold_numpys_nan(value: Any) -> bool:
+    if not (numpy := sys.modules.get("numpy")):
+        return False
+    is_flat = type(value) is list and len(value) > 2 * BLOCK  # A block is never that long.
+    return not is_flat or any(map(operator.is_, value, itertools.repeat(numpy.nan)))
 
 
 def _are_private(items: list[Any], inner_sets: list[Any]) -> bool:
@@ -96,7 +104,7 @@ def _is_value(kind: type) -> bool:
     return kind in ATOMS or (issubclass(kind, _VALUES) and not is_from_cell(kind))
 
 
-def _is_record(kind: type) -> bool:
+def _is_record(kind: Any) -> bool:
     if kind in (list, dict, set, tuple):
         return True
     if kind.__new__ is not object.__new__ and not hasattr(kind, "_fields"):

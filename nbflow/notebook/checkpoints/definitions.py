@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import CellType, FunctionType, MappingProxyType
-from typing import Any
+from typing import Any, NewType
 
 from nbflow.model import signatures
 
@@ -52,6 +52,9 @@ def reduce_definition(value: Any, namespace: dict[str, Any]) -> Any:
     if kind is functools.cached_property:
         state = {"attrname": value.attrname}
         return kind, (value.func,), state, None, None, set_attributes
+    if kind is NewType and is_from_cell(value):
+        named = value.__name__, value.__supertype__
+        return kind, named, {"__module__": value.__module__}, None, None, set_attributes
     if kind is MappingProxyType:
         return _read_only, (gc.get_referents(value)[0],)
     if kind in _DICT_VIEWS:
@@ -96,7 +99,7 @@ def _set_class(kind: type, state: tuple[Any, dict[str, Any], Any]) -> None:
     set_state, attributes, slots = state
     reserved = "__" if type(kind) is type else "_"  # A metaclass keeps private data there.
     for name, value in list(vars(kind).items()):
-        is_own = not name.startswith(reserved) and not isinstance(value, kind)
+        is_own = not name.startswith(reserved) and kind not in type(value).__mro__
         if is_own and name not in attributes and not hasattr(value, "__get__"):
             with suppress(AttributeError):
                 delattr(kind, name)

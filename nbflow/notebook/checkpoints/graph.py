@@ -148,9 +148,9 @@ def unpickle(
                 if place not in whole:
                     whole[place] = bulk.unpacked((data,), arrangements)
                 return whole[place]
-            case "set", place, data:
+            case "set", place, data, layout:
                 if place not in whole:
-                    order, layout = bulk.unpacked((data,), arrangements)
+                    order = bulk.unpacked((data,), arrangements)
                     arrangements.append((whole.setdefault(place, set(order)), order, layout))
                 return whole[place]
             case "bulk", place, kind, blocks:
@@ -188,7 +188,8 @@ class _Reducer(FaithfulPickler):
                 exactly(reduced) if reduced is not NotImplemented and len(reduced) == 6 else reduced
             )
         is_wrapper = reduced is NotImplemented and callable(value) and not is_from_cell(type(value))
-        if is_wrapper and is_from_cell(value) and isinstance(value.__reduce_ex__(5), str):
+        is_wrapper = is_wrapper and is_from_cell(value) and type(value) not in self.dispatch_table
+        if is_wrapper and isinstance(value.__reduce_ex__(5), str):
             raise TypeError(f"{type(value).__name__!r} objects are pickled only by name")
         return reduced
 
@@ -235,7 +236,8 @@ class _Pickler(_Reducer):
                 self.seen[identity] = "bulk", place, kind, ()
                 return "bulk", place, kind, tuple(bulk.blocks_of(value))
         elif kind is set and len(value) > _MANY and _is_flat(value):
-            self.seen[identity] = "set", place, *bulk.packed((list(value), sets.layout_of(value)))
+            layout = sets.layout_of(value, pickle.PickleBuffer)
+            self.seen[identity] = "set", place, *bulk.packed(list(value)), layout
         elif issubclass(kind, set):
             self._note_order(value)
         return self.seen[identity]

@@ -16,7 +16,7 @@ import cloudpickle
 
 from nbflow.notebook.checkpoints.definitions import reduce_definition
 
-_PICKLERS = (pickle, cloudpickle)
+_PICKLERS: tuple[Any, ...] = (pickle, cloudpickle)
 _home: dict[str, Any] | None = None
 
 

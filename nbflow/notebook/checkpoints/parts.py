@@ -5,14 +5,16 @@ its traces would come back apart from it. A link notes where the part was, to pu
 """
 
 import gc
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from nbflow.notebook.checkpoints.bulk import ATOMS
+from nbflow.notebook.checkpoints.modules import is_own_class
 from nbflow.notebook.checkpoints.records import Address, Link
 from nbflow.store.pickling import FaithfulPickler
 
@@ -23,9 +25,12 @@ _DEEPEST = 12
 
 
 @lru_cache(4096)
-def has_own_form(kind: type) -> bool:
-    methods = (getattr(kind, name) for name in ("__reduce_ex__", "__reduce__", "__getstate__"))
-    return any(type(method) is FunctionType for method in methods)
+def has_own_form(kind: Any) -> bool:
+    """A library's `__getstate__` is taken to drop only what it can do without."""
+    if _package(kind) in sys.stdlib_module_names:
+        return False
+    names = "__reduce_ex__", "__reduce__", *(["__getstate__"] if is_own_class(kind) else [])
+    return any(type(getattr(kind, name)) is FunctionType for name in names)
 
 
 def left_out(owner: Any, reduced: Any) -> set[int]:
@@ -38,7 +43,7 @@ def left_out(owner: Any, reduced: Any) -> set[int]:
         held = {id(each): each for each in gc.get_referents(*level) if type(each) not in ATOMS}
         fresh = held.keys() - kept - found
         found |= fresh
-        if not (level := [held[n] for n in fresh if _may_hold_parts(type(held[n]), package)]):
+        if not (level := [held[n] for n in fresh if _may_hold_parts(held[n], package)]):
             break
     return found
 
@@ -75,7 +80,9 @@ def _graft(owner: Any, path: tuple[Step, ...], part: Any) -> bool:
         kind: Any = type(owner)
         return (kind.__reduce__, kind.__reduce_ex__) == (object.__reduce__, object.__reduce_ex__)
     places = [(holder, path[-1]) for holder, path, held in _holdings(owner) if held is double]
-    if has_own_form(type(part)) and hasattr(part, "__dict__"):  # It lost its way to its owner.
+    if has_own_form(cast("Any", type(part))) and hasattr(
+        part, "__dict__"
+    ):  # It lost its way to its owner.
         if (part == double) is not True and _plain_pickle(part) != _plain_pickle(double):
             return False
         part.__dict__ = vars(double)
@@ -108,7 +115,7 @@ def _holdings(owner: Any) -> Iterator[tuple[Any, tuple[Step, ...], Any]]:
         for step, held in _contents(holder):
             if type(held) not in ATOMS and isinstance(step, str | int):
                 yield holder, (*path, step), held
-                if id(held) not in seen and _may_hold_parts(type(held), package):
+                if id(held) not in seen and _may_hold_parts(held, package):
                     seen.add(id(held))
                     waiting.append((held, (*path, step)))
 
@@ -119,10 +126,11 @@ def _contents(holder: Any) -> list[tuple[Any, Any]]:
     return list((holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})).items())
 
 
-@lru_cache(4096)
-def _may_hold_parts(kind: type, package: str) -> bool:
-    is_near = _package(kind) in (package, "__main__") and not issubclass(kind, type)
-    return is_near or issubclass(kind, (dict, *_SEQUENCES))
+def _may_hold_parts(value: Any, package: str) -> bool:
+    kind = type(value)
+    if issubclass(kind, (dict, *_SEQUENCES)):
+        return True
+    return _package(kind) in (package, "__main__") and not issubclass(kind, type)
 
 
 def _package(kind: type) -> str:

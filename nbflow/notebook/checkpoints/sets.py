@@ -6,7 +6,7 @@ too, and each item is put back in its slot. The layout is that of CPython's `set
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 Layout = tuple[bytes, int]  # Each slot's hash, and the slot where `pop` goes on.
@@ -27,12 +27,12 @@ class _Header(ctypes.Structure):
     )
 
 
-def layout_of(items: Any) -> Layout | None:
+def layout_of(items: Any, packed: Callable[[Any], Any] = bytes) -> Layout | None:
     if not _IS_KNOWN:
         return None
     header = _Header.from_address(id(items))
-    table = ctypes.string_at(header.table, 2 * _WORD * (header.mask + 1))
-    return memoryview(table).cast("n")[1::2].tobytes(), header.finger
+    table = (ctypes.c_char * (2 * _WORD * (header.mask + 1))).from_address(header.table)
+    return packed(memoryview(table).cast("B").cast("l")[1::2].tobytes()), header.finger
 
 
 def arrangement_of(items: Any) -> Arrangement | None:
@@ -45,7 +45,7 @@ def rearrange(items: Any, order: Sequence[Any], layout: Layout | None) -> bool:
     """Of a set that was just loaded. False if its items hash differently in this process."""
     if not (layout and _IS_KNOWN):
         return False
-    hashes = memoryview(layout[0]).cast("n").tolist()
+    hashes = memoryview(layout[0]).cast("l").tolist()
     slots = _slots(order, hashes)
     own = {each: each for each in items}  # Pickle makes a number anew for each mention.
     if slots is None or len(own) != len(order) or own.keys() ^ order:
@@ -82,7 +82,7 @@ def _replace_table(header: _Header, entries: list[int], finger: int) -> None:
     old, new = header.table, small if size == _SMALL else _allocate(len(entries) * _WORD)
     if not new:
         raise MemoryError
-    (ctypes.c_ssize_t * len(entries)).from_address(new)[:] = entries
+    (ctypes.c_ssize_t * len(entries)).from_address(new)[:] = [*entries]
     header.table, header.mask, header.finger = new, size - 1, finger
     header.fill = size - entries[::2].count(0)
     if old != small:

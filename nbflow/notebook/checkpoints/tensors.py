@@ -54,7 +54,8 @@ def arrays_in(namespace: dict[str, Any]) -> list[Any]:
     """The NumPy arrays with memory of their own that the variables lead to."""
     from nbflow.notebook.checkpoints.arrays import lender_of, owner_of
 
-    ndarray, found, seen = import_module("numpy").ndarray, {}, {id(namespace)}
+    ndarray, seen = import_module("numpy").ndarray, {id(namespace)}
+    found: dict[int, Any] = {}
     level = [value for name, value in namespace.items() if name not in ("Out", "_oh")]
     while fresh := {id(each): each for each in level if id(each) not in seen}:
         seen.update(fresh)
