@@ -24,6 +24,8 @@ def write(db: sa.Connection, statement: sa.Insert | sa.Update, rows: Sequence[Ro
         else:
             cursor.executemany(text, list(map(parameters, rows)))
     except driver_error as error:
+        if db.dialect.is_disconnect(error, db.connection, None):
+            db.invalidate(error)  # Else it would be rolled back, and that failure logged.
         raise sa.exc.DBAPIError.instance(text, None, error, driver_error) from error
     return cursor.rowcount
 
