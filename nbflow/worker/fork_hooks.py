@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 
@@ -43,5 +44,7 @@ def _hook_lists() -> list[list[Any]]:
 
 
 def _mends_locks(hook: Any) -> bool:
-    of_the_lock = getattr(hook, "__self__", None) is vars(logging)["_lock"]
-    return of_the_lock or getattr(hook, "__module__", None) in ("threading", "logging")
+    if getattr(hook, "__module__", None) in ("threading", "logging"):
+        # The user's own may be from there too, such as an event's `set` or a handler's `flush`.
+        return type(hook) is FunctionType and hook.__name__.startswith("_")
+    return getattr(hook, "__self__", None) is vars(logging)["_lock"]
