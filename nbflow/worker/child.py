@@ -111,3 +111,5 @@ if __name__ == "__main__":
     for _stream in (sys.stdout, sys.stderr):
         _stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     begin(int(sys.argv.pop(1)), int(sys.argv.pop(1)))
+elif __name__ == "__mp_main__":  # `multiprocessing` runs the main module so in each new Python.
+    import_module("nbflow.worker.spawned").prepare()

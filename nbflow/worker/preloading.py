@@ -30,7 +30,7 @@ def preloadable(imports: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in _LIBRARIES if name in names)
 
 
-def preload(libraries: list[str]) -> None:
+def preload(libraries: Iterable[str]) -> None:
     for name in libraries:
         with suppress(Exception):  # The user's own import will then fail, with their traceback.
             import_module(name)

@@ -26,6 +26,7 @@ from nbflow.model.errors import InputError, LoadError, NbflowError
 from nbflow.model.spec import DagSpec, LoadedFile, PinnedDag
 from nbflow.model.states import Dialect
 from nbflow.store.values import DAG_MODULE_PREFIX
+from nbflow.worker import preloading
 from nbflow.worker.failures import describe_failure, line_in
 
 _pinned: tuple[DagSpec, DAG | BaseException] | None = None
@@ -85,9 +86,10 @@ def import_dags(path: str) -> list[DAG]:
 
 
 def import_by_module_name(name: str) -> None:
-    """For a stored value whose class is defined in a DAG file."""
+    """For a pickled class or function that is defined in a DAG file."""
     project = bridge.project()
-    files = chain(project.dags.rglob("*.py"), project.root.glob("*.py"))
+    folders = map(Path, (project.root, *reversed(sys.path)))  # Loading a file adds its folder.
+    files = chain(project.dags.rglob("*.py"), *(folder.glob("*.py") for folder in folders))
     path = next((path for path in files if _module_name(path) == name), None)
     if path is None:
         raise NbflowError(
@@ -117,6 +119,8 @@ def load_pinned(pinned: Any) -> None:
 def _prepare(dag: DAG) -> None:
     """Does once what each task's process would otherwise do."""
     precompile(dag)
+    if "nbflow.operators.bash" in sys.modules:  # A `@task.bash` makes its template as it runs.
+        preloading.preload(preloading.TEMPLATING)
     for task in dag.tasks:
         if isinstance(task, MappedOperator):
             with suppress(Exception):  # Each index will meet the same error, and report it.

@@ -91,6 +91,67 @@ def test_a_task_may_use_threads_and_fork_as_in_any_process(project, start_method
     assert list(returned(tasks).values()) == [[0, True]] * 2
 
 
+def test_a_users_fork_hook_runs_even_if_threading_defines_it(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_START_METHOD", "fork")
+    tasks = run(
+        project,
+        """
+        import threading
+
+        forked = threading.Event()
+        os.register_at_fork(after_in_child=forked.set)
+
+        with DAG("d"):
+            task(lambda: forked.is_set(), task_id="only")()
+    """,
+    )
+    assert returned(tasks) == {"only": True}
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_pool_of_new_pythons_finds_the_files_functions(project, method):
+    path = write(
+        project.root / "elsewhere" / "pool.py",
+        f"""
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+        from airflow.sdk import DAG, task
+
+        def square(n):
+            return n * n
+
+        @task
+        def squares():
+            with ProcessPoolExecutor(1, get_context({method!r})) as pool:
+                return list(pool.map(square, [2, 3]))
+
+        with DAG("d"):
+            squares()
+    """,
+    )
+    with Client(project) as client:
+        assert client.run(path).tasks[0].xcom == {"return_value": [4, 9]}
+
+
+def test_the_renderer_is_imported_before_the_fork_for_a_helpers_command(project):
+    helper = """
+        from nbflow import task
+
+        command = task.bash(lambda: "echo {{ 1 + 1 }}", task_id="command")
+    """
+    write(project.root / "helper.py", helper)
+    tasks = run(
+        project,
+        """
+        import helper
+
+        with DAG("d"):
+            task(lambda: "jin" + "ja2" in sys.modules, task_id="first")() >> helper.command()
+    """,
+    )
+    assert returned(tasks) == {"first": True, "command": "2"}
+
+
 @pytest.mark.parametrize(("argument", "has_jinja"), [("'a'", False), ("'{' + '{ 1 }}'", True)])
 def test_the_renderer_is_imported_before_the_fork_only_where_needed(project, argument, has_jinja):
     tasks = run(
