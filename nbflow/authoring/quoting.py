@@ -6,6 +6,7 @@ they were given. It returns what to write for each value.
 
 import re
 from collections.abc import Callable, Container, Iterator
+from itertools import pairwise
 from typing import NoReturn
 
 from nbflow.authoring.exceptions import UnsafeValue
@@ -155,7 +156,7 @@ def _in_shell(
         return value
     # A longer quoted text is often another program's code, whose quoting we can't know.
     is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
-    is_embedded = is_embedded or any(map(_TEXT_EDITOR.fullmatch, command))
+    is_embedded = is_embedded or _may_be_editors_script(word.replace(_HOLE, value), command)
     is_nested = quote == '"' and re.search(r"\$\(|\$\{[^}]*\0|[\\$]\0", part)
     if risky or is_program or is_embedded or is_nested or part[0] == "\\" or _HOLE in value:
         refuse("shell")
@@ -170,6 +171,18 @@ def _in_shell(
         return value  # The author's own code has quoted its quotes.
     inner = value.replace("'", "'\\''")
     return inner if quote else f"'{inner}'"
+
+
+def _may_be_editors_script(word: str, command: list[str]) -> bool:
+    """For sed and awk: anything but what `-v` assigns, and the files that follow the script."""
+    start = next((at for at, each in enumerate(command) if _TEXT_EDITOR.fullmatch(each)), None)
+    if start is None or command[-1] == "-v":
+        return False
+    has_script = any(
+        each.strip("'\"") and not each.startswith("-") and option not in ("-v", "-F")
+        for option, each in pairwise(command[start:])
+    )
+    return not has_script or command[-1].startswith("-") or word.lstrip("'\"").startswith("-")
 
 
 def _is_sql_text(value: str, before: str) -> bool:
@@ -188,6 +201,14 @@ def _refuse_phrases(token: re.Match[str], values: list[str], number: int) -> Non
     """Words that are harmless one by one, as `1`, `OR` and `1` are, make code in a row."""
     if _TWO_HOLES.match(token.string, token.start()) and _SQL_JOINER.fullmatch(values[number + 1]):
         refuse("sql")
+
+
+def without_sql_strings(text: str) -> str:
+    """With each string emptied, unless databases could disagree on where one ends."""
+    tokens = (token[0] for token in _SQL_TOKEN.finditer(text))
+    if any(token.endswith(("\\'", '\\"')) for token in tokens):
+        return text
+    return _SQL_TOKEN.sub(lambda token: "''" if token[0][0] == "'" else token[0], text)
 
 
 def for_sql(written: list[str], values: list[str], given: Container[str]) -> list[str]:

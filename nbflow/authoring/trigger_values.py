@@ -26,7 +26,10 @@ from nbflow.model.records import RunRecord
 
 _MARK = re.compile("\ue000(\\d+)\ue001")
 _BACKSLASH_SYSTEM = re.compile(r"hive.*|spark.*|databricks|impala|gcpbigquery")
+_APOSTROPHE = re.compile(r"[^\W_]'[^\W_]|'")
+_APOSTROPHE_FORMS = ("'", "''", "'\"'\"'")  # Itself, in SQL, and from `shlex.quote`.
 _PLAIN_WORD = re.compile(r"[\w.:+/-]*")
+_QUERY_FILES = (".sql", ".hql", ".yaml", ".yml")
 
 _trusted: set[str] = set()
 _settled: set[str] = set()  # Code that is safe as it stands, which a hook needn't judge again.
@@ -60,7 +63,7 @@ def check_code(code: object, language: Language) -> None:
     if _running is None or _running.context is not context:
         _running = TriggerValues(context)
     for text in texts_in(code) if _running else ():
-        if text not in _settled and _running.settle(_running.mark_within(text), language) != text:
+        if text not in _settled and _running.are_code_in(text, language):
             quoting.refuse(language)
 
 
@@ -129,6 +132,10 @@ class TriggerValues:
         return {folded(each) for each in self._forms if _is_telling(each)}
 
     @cached_property
+    def _copies(self) -> set[str]:
+        return {each.replace("'", form) for each in self._telling for form in _APOSTROPHE_FORMS}
+
+    @cached_property
     def _traces(self) -> Traces:
         return Traces(self._telling)
 
@@ -150,7 +157,7 @@ class TriggerValues:
 
     def _copies_in(self, text: str) -> Iterator[Span]:
         lower = folded(text)
-        for each in self._telling:
+        for each in self._copies:
             start = -1
             while (start := lower.find(each, start + 1)) >= 0:
                 if text[start : start + len(each)] in self._forms or each not in self._authors_text:
@@ -173,15 +180,27 @@ class TriggerValues:
     def are_copied_into(self, value: Any) -> bool:
         return any(any(self._copies_in(text)) or self._traces_in(text) for text in texts_in(value))
 
+    def are_code_in(self, text: str, language: Language) -> bool:
+        if language == "sql" and text not in _trusted and not self._may_end_a_string(text):
+            text = quoting.without_sql_strings(text)
+        return self.settle(self.mark_within(text), language) != text
+
+    def _may_end_a_string(self, sql: str) -> bool:
+        """An apostrophe within a word doesn't, if it has been doubled or isn't there."""
+        lower = folded(sql)
+        return any(len(each) < 3 or each in lower for each in self._apostrophes)
+
+    @cached_property
+    def _apostrophes(self) -> set[str]:
+        return {each for text in self._forms for each in _APOSTROPHE.findall(folded(text))}
+
     def check_paths(self, text: str) -> None:
         """A value may be any path, but must not lead the author's own out of the project."""
         root, lower = bridge.project().root, folded(text)
         for value in (each for each in self._forms if ".." in each.split("/")):
             for found in re.finditer(re.escape(folded(value)), lower):
-                before = re.split(r"[\s=<>(]", text[max(0, found.start() - 255) : found.start()])[
-                    -1
-                ]
-                begun = re.sub("['\"]", "", before)
+                before = text[max(0, found.start() - 255) : found.start()]
+                begun = re.sub("['\"]", "", re.split(r"[\s=<>(]", before)[-1])
                 is_name = begun or value == self.context.get("run_id")
                 if is_name and not Path(normpath(root / (begun + value))).is_relative_to(root):
                     raise UnsafeValue(
@@ -221,13 +240,15 @@ def _untrusted(texts: set[str]) -> set[str]:
 
 
 def _authors_files(dag: Any) -> set[Path]:
-    """The DAG's file, the project's modules that are in use, and the SQL files beside the DAG."""
+    """The DAG's file, the project's modules that are in use, and the files that hold queries."""
     root = bridge.project().root
     own = root / (getattr(dag, "fileloc", None) or getattr(dag, "source_file", ""))
     names = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
     modules = (Path(name) for name in names if isinstance(name, str) and "-packages" not in name)
     beside = (*own.parent.glob("*.sql"), *own.parent.glob("*/*.sql"))
-    return {own, *beside, *(path for path in modules if path.is_relative_to(root))}
+    folders = (root / name for name in ("dags", "include", "sql"))
+    kept = (path for each in folders for path in each.rglob("*") if path.suffix in _QUERY_FILES)
+    return {own, *beside, *kept, *(path for path in modules if path.is_relative_to(root))}
 
 
 def _escapes_with_backslash(context: Context) -> bool:

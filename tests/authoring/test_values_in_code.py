@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import shlex
 import sqlite3
 from contextlib import closing, suppress
 from urllib.parse import quote, unquote
@@ -16,6 +17,7 @@ from nbflow.operators.shell import SubprocessHook
 from nbflow.operators.sql.checks import SQLTableCheckOperator
 from nbflow.operators.sql.sqlite import SqliteHook
 from tests.authoring.test_trigger_values import HOSTILE, bash, prepared
+from tests.support.commands import write
 
 
 @pytest.fixture(autouse=True)
@@ -88,9 +90,26 @@ def test_words_in_a_row_make_no_sql(words, project):
     assert task.statement == "CREATE TABLE t (price integer )"
 
 
-def test_a_value_adds_no_command_to_a_sed_script(project):
+@pytest.mark.parametrize(
+    ("command", "value"),
+    [
+        ("sed 's/a/{{ params.x }}/' in.txt", "b/;e touch pwned #"),
+        ("sed -e 1d -e 's/a/{{ params.x }}/' in.txt", "b/;e touch pwned #"),
+        ("sed -e 1d '{{ params.x }}' in.txt", "-es/a/b/;e touch pwned"),
+        ("awk -F , -v a=1 '{{ params.x }}' in.txt", 'BEGIN {system("touch pwned")}'),
+    ],
+)
+def test_a_value_adds_no_command_to_a_sed_or_awk_script(command, value, project):
     with pytest.raises(UnsafeValue):
-        prepared("b/;e touch pwned #", command="sed 's/a/{{ params.x }}/' in.txt")
+        prepared(value, command=command)
+
+
+@pytest.mark.parametrize(
+    "command", ["""awk -v n="{{ params.x }}" 'BEGIN {print n}'""", 'sed -n 1p "{{ params.x }}"']
+)
+def test_sed_and_awk_take_any_value_beside_their_script(command, project):
+    (project.root / (value := "O'Brien & Co (1).csv")).write_text(f"{value}\n")
+    assert bash(prepared(value, command=command)[0].command) == value
 
 
 @pytest.mark.parametrize(
@@ -167,6 +186,31 @@ def test_a_hook_takes_a_value_that_stays_text(value, hook, running_with):
     assert hook.get_records("SELECT a FROM t WHERE a = ?", [value]) == [(value,)]
 
 
+@pytest.mark.parametrize(
+    "value", ["EU, US", "l'été, d'accord", "C:\\new, D:\\old", '{"a": "EU", "b": [1, 2]}']
+)
+def test_a_hook_takes_the_pieces_of_a_value_that_code_has_quoted(value, hook, running_with):
+    running_with(value)
+    pieces = (*value.split(","), json.dumps(value))
+    listed = ", ".join("'" + each.replace("'", "''") + "'" for each in pieces)
+    assert hook.get_first(f"SELECT {listed}") == pieces
+
+
+@pytest.mark.parametrize("value", ["a,x'or'y", "a,x') OR (1=1) --", "a\\,) OR 1=1 --"])
+def test_a_hook_refuses_a_piece_that_ends_its_string(value, hook, running_with):
+    running_with(value)
+    listed = ", ".join(f"'{each}'" for each in value.split(","))
+    with pytest.raises(UnsafeValue):
+        hook.get_first(f"SELECT a FROM t WHERE a IN ({listed})")
+
+
+@pytest.mark.parametrize("value", ["['a', 'b']", "For 'EU' only, it's late (see #12)"])
+def test_a_hook_takes_a_value_that_shlex_has_quoted(value, running_with):
+    running_with(value)
+    command = shlex.join(["echo", f"name={value}"])
+    assert SubprocessHook().run_command(["bash", "-c", command]).output == f"name={value}"
+
+
 def test_a_hook_runs_what_the_author_trusts(hook, running_with):
     running_with(value := "length(a) > 7")
     assert hook.get_records(f"SELECT a FROM t WHERE {trusted(value)}") == [("New York",)]
@@ -174,9 +218,9 @@ def test_a_hook_runs_what_the_author_trusts(hook, running_with):
     assert hook.get_records(f"SELECT a FROM t WHERE {task.plain}") == [("O'Brien",)]
 
 
-def test_sql_from_the_authors_file_is_not_taken_for_a_value(hook, running_with, project):
-    (project.root / "sql").mkdir()
-    (project.root / "sql" / "count.sql").write_text(sql := "SELECT count(a) FROM t")
+@pytest.mark.parametrize("file", ["sql/count.sql", "include/sql/count.sql", "dags/a/b/all.yaml"])
+def test_sql_from_the_authors_file_is_not_taken_for_a_value(file, hook, running_with, project):
+    write(project.root / file, sql := "SELECT count(a) FROM t")
     running_with("Please count (a new load) from t")
     assert hook.get_first(sql) == (2,)
 
