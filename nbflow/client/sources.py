@@ -215,9 +215,10 @@ def as_it_is_now(database: "Database", old: DagSpec, load: Load | None = None) -
 
     project, file = database.project, old.file
     known = _recorded(database, old.dag_id)
-    stored = None if load else _stored_if_current(database, known)
-    # If the two differ, the run's may be the later, as from a file that reads a database.
-    if stored and (stored.spec == old or catalog.is_kept_elsewhere(database)):
+    # Python may read what can't be watched, such as a database, so it is always loaded.
+    is_own_notebook = old.kind == "notebook" and known and known.file == file
+    may_be_stored = not load and (is_own_notebook or catalog.is_kept_elsewhere(database))
+    if may_be_stored and (stored := _stored_if_current(database, known)):
         return stored
     if known and not (project.root / file).exists():
         file = known.file  # It was renamed.

@@ -1,6 +1,8 @@
 """The catalog follows dags/, with no scheduler running."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -175,22 +177,32 @@ def test_a_deleted_dag_turns_up_again_paused(store, project):
     assert dag_of(store).paused
 
 
-def test_a_clear_loads_the_file_only_if_something_that_it_read_has_changed(project, monkeypatch):
-    source = """
-        from nbflow import DAG, EmptyOperator
-        from names import NAMES
-        with DAG("a"):
-            [EmptyOperator(task_id=name) for name in NAMES]
-    """
-    write(project.dags / "a.py", source)
-    write(project.dags / "names.py", "NAMES = ['x']")
+def test_a_clear_loads_a_notebook_only_if_it_has_changed(project, monkeypatch):
+    write_notebook(project.dags / "a.ipynb", "[task:x] x = 1")
     with Client(project) as client:
         client.runs.trigger("a")
         with monkeypatch.context() as patch:
             patch.delattr(Foreground, "start_loading")
-            assert len(client.tasks.clear("a")) == 1
+            client.tasks.clear("a")
 
-        write(project.dags / "names.py", "NAMES = ['x', 'y']")
+        write_notebook(project.dags / "a.ipynb", "[task:x] x = 1", "[task:y] y = x")
+        client.tasks.clear("a")
+        assert [task.task_id for task in client.runs.get("a").tasks] == ["x", "y"]
+
+
+def test_a_clear_follows_python_that_takes_its_tasks_from_a_database(project, tmp_path):
+    source = f"""
+        import sqlite3
+        from nbflow import DAG, EmptyOperator
+        with DAG("a"):
+            for (name,) in sqlite3.connect("{tmp_path}/jobs.db").execute("SELECT * FROM jobs"):
+                EmptyOperator(task_id=name)
+    """
+    write(project.dags / "a.py", source)
+    with Client(project) as client, closing(sqlite3.connect(tmp_path / "jobs.db")) as jobs:
+        jobs.executescript("CREATE TABLE jobs AS SELECT 'x'")
+        client.runs.trigger("a")
+        jobs.executescript("INSERT INTO jobs VALUES ('y')")
         client.tasks.clear("a")
         assert [task.task_id for task in client.runs.get("a").tasks] == ["x", "y"]
 
