@@ -21,12 +21,13 @@ log = logging.getLogger("nbflow.scheduler")
 
 LOOK_SECONDS = 5
 HUNG_SECONDS = 60
+BUSY_SECONDS = 900  # A long turn that was cut short would only begin again.
 
 
 class Watchdog:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._silence = Silence()
+        self._silence, self._stillness = Silence(), Silence()
         self._stopped: set[str] = set()
         self._look_at = 0.0
 
@@ -39,11 +40,14 @@ class Watchdog:
         for driver in presence.on_this_machine(self._project, "driver"):
             signs = beats.get(driver.id), presence.last_pulse(self._project, driver.id)
             with suppress(psutil.Error, OSError):
-                if self._silence.seconds(driver, signs) > HUNG_SECONDS:
+                process = psutil.Process(driver.pid)
+                worked = int(sum(process.cpu_times()[:2]))
+                still = self._stillness.seconds(driver, (signs, worked))
+                if self._silence.seconds(driver, signs) > BUSY_SECONDS or still > HUNG_SECONDS:
                     # The next driver takes its runs only once it and all its tasks are gone.
                     log.warning("Killing the driver (process %d), which hangs", driver.pid)
                     os.kill(driver.pid, signal.SIGKILL)
-                elif psutil.Process(driver.pid).status() == psutil.STATUS_STOPPED:
+                elif process.status() == psutil.STATUS_STOPPED:
                     self._stopped.add(driver.id)
                     if driver.id in were_stopped:
                         _continue(driver)

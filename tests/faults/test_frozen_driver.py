@@ -1,14 +1,17 @@
 """A driver that is alive but does nothing holds up no run for ever."""
 
+import itertools
 import os
 import signal
 import threading
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from nbflow.model.base import utcnow
-from nbflow.store import processes
+from nbflow.scheduler import watchdog
+from nbflow.store import presence, processes
 from tests.faults.test_crashes import hold_at_b, write_chain
 from tests.support.commands import write
 from tests.support.notebooks import is_gone, write_notebook
@@ -55,6 +58,19 @@ def test_a_hung_driver_is_replaced_once_its_tasks_are_gone(live, hurry):
 
     assert live.ended(run).state == "success"
     assert live.steps("end") == ["a", "b", "c"]
+
+
+def test_a_driver_is_left_to_finish_a_long_turn(project, monkeypatch):
+    driver, killed, seconds = processes.this_process("driver", utcnow()), [], itertools.count(0, 5)
+    monkeypatch.setattr(processes, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: (now / 20, 0.0))
+    monkeypatch.setattr(presence, "on_this_machine", lambda *_: [driver])
+    monkeypatch.setattr(watchdog, "os", SimpleNamespace(kill=lambda *sent: killed.append(sent)))
+    monkeypatch.setattr(watchdog, "LOOK_SECONDS", 0)
+    dog = watchdog.Watchdog(project)
+    while not killed and (now := next(seconds)) < 3600:
+        dog.turn([driver])
+    assert now == watchdog.BUSY_SECONDS + 5
 
 
 def test_a_pause_of_the_whole_machine_is_no_silence(monkeypatch):
