@@ -10,6 +10,8 @@ import cloudpickle
 
 from nbflow.store.packs import Bytes
 
+_DEPTH = 5000  # Python's usual limit is too low for a few hundred objects that lead to each other.
+
 
 class FaithfulPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self) -> None:
@@ -19,7 +21,12 @@ class FaithfulPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def parts(self, value: Any) -> list[Bytes]:
         """The pickle, then its buffers."""
-        self.dump(value)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _DEPTH))
+        try:
+            self.dump(value)
+        finally:
+            sys.setrecursionlimit(limit)
         return [self._stream.getvalue(), *(buffer.raw() for buffer in self._buffers)]
 
     def reducer_override(self, value: Any) -> Any:

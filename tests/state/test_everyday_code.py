@@ -56,8 +56,8 @@ SAVED = {
     "errors with arguments of their own": (
         "class Bad(Exception):\n    def __init__(self, a): "
         "super().__init__(f'bad {a}'); self.a = a",
-        "errors = [Bad(1)]",
-        "errors.append(0); result = str(errors[0]), errors[0].a",
+        "errors = [Bad(1), KeyError()]; errors[0].__cause__ = errors[1].__cause__ = OSError()",
+        "errors.append(0); result = str(errors[0]), errors[0].a, [e.__cause__ for e in errors[:2]]",
     ),
     "an object that delegates": (
         "class Config:\n    def __init__(self, d): self.d = d\n"

@@ -71,6 +71,15 @@ CASES = {
         "ax.plot([3]); fig.savefig(io.BytesIO())\n"
         "assert fig.axes == [ax] and ax.lines[0] is line and len(ax.lines) == 2",
     ),
+    "a heat map": (
+        "from matplotlib.figure import Figure\n"
+        "fig = Figure(); image = fig.subplots().imshow([[0, 1]]); bar = fig.colorbar(image)",
+        "assert image.colorbar is bar and bar.ax in fig.axes",
+    ),
+    "a long chain": (
+        "chain = None\nfor _ in range(900): chain = [chain]",
+        "for _ in range(900): (chain,) = chain\nassert chain is None",
+    ),
     "classes": (
         "import abc, collections, dataclasses, enum, functools, typing\n"
         "class Colour(enum.Enum):\n    RED = 1\n    def twice(self): return self.value * k\n"

@@ -56,7 +56,7 @@ _CONFIGURES = re.compile(
     r"csv\.(register_dialect|field_size_limit)|socket\.setdefaulttimeout|time\.tzset|os\.umask|"
     r"(sqlite3|psycopg2\.\w+)\.register_\w+|loguru\.logger\.(add|remove|configure)|"
     r"logging\.(captureWarnings|addLevelName)|multiprocessing\.set_start_method|"
-    r"matplotlib_inline\..*set_matplotlib_formats"
+    r"matplotlib_inline\..*set_matplotlib_formats|calendar\.setfirstweekday"
 )
 _TORCH_DRAWS = re.compile(r"torch\.(manual_seed|rand\w*|normal|bernoulli|multinomial|nn\.[A-Z]\w*)")
 _MAKES_HANDLE = _words(

@@ -19,7 +19,8 @@ _PLAIN = (numpy.ndarray, numpy.recarray, numpy.matrix)
 def reduce_array(array: Any) -> Any:
     root = owner_of(array)
     if isinstance(array, numpy.ma.MaskedArray) and array is not numpy.ma.masked:
-        return _masked, (array.data, array.mask, array.fill_value, array.hardmask)
+        data = array.data.copy("K") if root is array else array.data  # Else it leads back here.
+        return _masked, (data, array.mask, array.fill_value, array.hardmask)
     if isinstance(array, numpy.memmap) and root is array and array.filename and array.mode != "c":
         order = "C" if array.flags.c_contiguous else "F"
         mode = "r" if array.mode == "r" else "r+"

@@ -29,8 +29,9 @@ def reducer_for_instances(kind: Any) -> Callable[[Any], Any] | None:
             return _reduce_natively
     for base in _CALLED:
         if issubclass(kind, base) and kind.__reduce__ is base.__reduce__:
-            is_called_alike = not hasattr(kind.__init__, "__code__")
-            return None if is_called_alike else _reduce_natively
+            if hasattr(kind.__init__, "__code__"):
+                return _reduce_natively
+            return _reduce_error if base is BaseException else None
     is_plain = kind.__reduce__ is object.__reduce__ and not hasattr(kind, "__setstate__")
     return _reduce_delegating if is_plain and hasattr(kind, "__getattr__") else None
 
@@ -61,8 +62,8 @@ def _reduce_natively(value: Any) -> Any:
     kind = type(value)
     native, state = _native_of(kind), object.__getstate__(value)
     fields, slots = state if isinstance(state, tuple) else (state, {})
-    for name in ("args", "default_factory"):
-        if hasattr(native, name):
+    for name in ("args", "__cause__", "default_factory"):
+        if hasattr(native, name) and getattr(value, name) is not None:
             slots[name] = getattr(value, name)
     if native in _VALUES:
         made_from = [frozenset.copy(value)] if native is frozenset else native.__getnewargs__(value)
@@ -85,6 +86,13 @@ def _fill(target: Any, state: tuple[Any, Any]) -> None:
             native.__setitem__(target, key, each)
     elif contents:
         native.__init__(target, *contents)
+
+
+def _reduce_error(error: BaseException) -> Any:
+    if error.__cause__ is None:
+        return NotImplemented
+    state = vars(error), {"__cause__": error.__cause__}
+    return type(error), error.args, state, None, None, set_state
 
 
 def _reduce_delegating(value: Any) -> Any:

@@ -131,7 +131,7 @@ class Tracker:
         """For a value that is no variable, such as a local of a failing function."""
         key = next(self._keys)
         if not (pickled := walk.try_pickle(value)):
-            return Variable(task_id, key, why=f"a {type(value).__name__}")
+            return Variable(task_id, key, why=_kind_of(value))
         changes.chunks[key] = self._shelf.put(pickled.parts, pickled.borrowed)
         return Variable(task_id, key, key)
 
@@ -171,11 +171,11 @@ class Tracker:
                 known.variable = replace(known.variable, replaces=old.variable.key)
             walk.own(pickled.objects, known.addresses)
         else:
-            inside, why = walk.handles_in(value), f"a {type(value).__name__}"
+            inside, why = walk.handles_in(value), _kind_of(value)
             known.form = self._around_handles(value, walk)
             known.variable = Variable(
                 *origin,
-                why=why if inside[0] is value else f"{why} with a {type(inside[0]).__name__}",
+                why=why if inside[0] is value else f"{why} with {_kind_of(inside[0])}",
                 holder=self.kernel,
                 changed_by=task_id if old else None,
                 fingerprint=None if old else handles.fingerprint(inside),
@@ -263,6 +263,11 @@ class Tracker:
 
     def _form(self, pickled: Pickled) -> str:
         return digest("".join(map(self._shelf.digest, pickled.parts)).encode())
+
+
+def _kind_of(value: Any) -> str:
+    name = "class" if isinstance(value, type) else type(value).__name__
+    return f"{'an' if name.lower().startswith(tuple('aeio')) else 'a'} {name}"
 
 
 def _constant(value: Any) -> Any:
