@@ -88,7 +88,7 @@ def import_dags(path: str) -> list[DAG]:
 def import_by_module_name(name: str) -> None:
     """For a pickled class or function that is defined in a DAG file."""
     project = bridge.project()
-    folders = map(Path, (project.root, *reversed(sys.path)))  # Loading a file adds its folder.
+    folders = [project.root, *map(Path, reversed(sys.path))]  # Loading a file adds its folder.
     files = chain(project.dags.rglob("*.py"), *(folder.glob("*.py") for folder in folders))
     path = next((path for path in files if _module_name(path) == name), None)
     if path is None:
