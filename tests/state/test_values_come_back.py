@@ -74,7 +74,7 @@ CASES = {
     "a heat map": (
         "from matplotlib.figure import Figure\n"
         "fig = Figure(); image = fig.subplots().imshow([[0, 1]]); bar = fig.colorbar(image)",
-        "assert image.colorbar is bar and bar.ax in fig.axes",
+        "image.set_clim(0, 5); assert bar.vmax == 5 and bar.ax in fig.axes",
     ),
     "a long chain": (
         "chain = None\nfor _ in range(900): chain = [chain]",

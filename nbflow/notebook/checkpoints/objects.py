@@ -17,6 +17,7 @@ from nbflow.notebook.checkpoints.instances import blank, reducer_for_instances, 
 
 Reducer = Callable[[Any], Any]
 
+_PLOTS = ("matplotlib.", "mpl_toolkits.")
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 
 
@@ -81,6 +82,14 @@ def _reduce_callbacks(registry: Any) -> Any:
     make, arguments, state, *_ = registry.__reduce_ex__(5)
     if isinstance(count := state.get("_cid_gen"), int):
         registry._cid_gen = itertools.count(count)
+    # It would also drop those by which a colour bar follows its image.
+    if listeners := registry.callbacks.get("changed"):
+        state["callbacks"]["changed"] = {
+            number: listener
+            for number, reference in listeners.items()
+            if type(getattr(listener := reference(), "__self__", 0)).__module__.startswith(_PLOTS)
+            or number in registry._pickled_cids
+        }
     return make, arguments, state
 
 
