@@ -41,6 +41,7 @@ _CODE_FLAG = re.compile(r"-[a-z]?[ce]|--(command|eval|execute|query|sql)")
 _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|psql|mysql|Rscript)")
 _SQL_CLIENT = re.compile(r"(\S*/)?(psql|mysql|mariadb|sqlite3|duckdb|bq|hive|beeline|spark-sql)")
 _TEXT_EDITOR = re.compile(r"(\S*/)?(sed|[gm]?awk)")  # Their scripts can start commands.
+_EDITORS_SCRIPT = re.compile(r"""['"][^'".]|\d+[pdq]|s/""")  # Not the suffix in `-i '.bak'`.
 _COMMAND_START = re.compile(r"""(^['"]|[;&|(\n])\s*$""")
 
 _SQL_OTHER = r"`[^`]*`|--.*|(?<!\S)#\s.*|/\*[\s\S]*?\*/|\0"
@@ -179,7 +180,7 @@ def _may_be_editors_script(word: str, command: list[str]) -> bool:
     if start is None or command[-1] == "-v":
         return False
     has_script = any(
-        each.strip("'\"") and not each.startswith("-") and option not in ("-v", "-F")
+        option in ("-e", "-f") or (_EDITORS_SCRIPT.match(each) and option not in ("-v", "-F"))
         for option, each in pairwise(command[start:])
     )
     return not has_script or command[-1].startswith("-") or word.lstrip("'\"").startswith("-")

@@ -23,7 +23,9 @@ class Traces:
 
     def find(self, text: str) -> Iterator[Span]:
         for gap in _GAP.finditer(folded(text)) if self._known else ():
-            if spans := [span for trace, span in _at(gap) if trace in self._known]:
+            # Words that code has quoted one by one no longer stand in a row.
+            found = (each for each in _at(gap) if each[0][1] != " " or gap[2].count("'") < 2)
+            if spans := [span for trace, span in found if trace in self._known]:
                 yield min(start for start, _ in spans), max(end for _, end in spans)
 
 

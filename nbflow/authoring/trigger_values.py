@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os.path import normpath
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,7 @@ class TriggerValues:
         self._texts: set[str] = set()
         self._marked: list[str] = []
         self._remnants: set[int] = set()  # Marks that may hold some of the author's text too.
+        self._recently_judged = lru_cache(32)(self._would_be_quoted)  # Loops repeat statements.
         self.context, self.has_run_id = context, False
         if not isinstance(run, RunRecord):  # A test may give a mock, or no run at all.
             return
@@ -157,7 +158,7 @@ class TriggerValues:
 
     def _copies_in(self, text: str) -> Iterator[Span]:
         lower = folded(text)
-        for each in self._copies:
+        for each in filter(lower.__contains__, self._copies):
             start = -1
             while (start := lower.find(each, start + 1)) >= 0:
                 if text[start : start + len(each)] in self._forms or each not in self._authors_text:
@@ -183,6 +184,9 @@ class TriggerValues:
     def are_code_in(self, text: str, language: Language) -> bool:
         if language == "sql" and text not in _trusted and not self._may_end_a_string(text):
             text = quoting.without_sql_strings(text)
+        return self._recently_judged(text, language)
+
+    def _would_be_quoted(self, text: str, language: Language) -> bool:
         return self.settle(self.mark_within(text), language) != text
 
     def _may_end_a_string(self, sql: str) -> bool:

@@ -95,6 +95,7 @@ def test_words_in_a_row_make_no_sql(words, project):
     [
         ("sed 's/a/{{ params.x }}/' in.txt", "b/;e touch pwned #"),
         ("sed -e 1d -e 's/a/{{ params.x }}/' in.txt", "b/;e touch pwned #"),
+        ("sed -i .bak 's/a/{{ params.x }}/' in.txt", "b/;e touch pwned #"),
         ("sed -e 1d '{{ params.x }}' in.txt", "-es/a/b/;e touch pwned"),
         ("awk -F , -v a=1 '{{ params.x }}' in.txt", 'BEGIN {system("touch pwned")}'),
     ],
@@ -209,6 +210,15 @@ def test_a_hook_takes_a_value_that_shlex_has_quoted(value, running_with):
     running_with(value)
     command = shlex.join(["echo", f"name={value}"])
     assert SubprocessHook().run_command(["bash", "-c", command]).output == f"name={value}"
+
+
+def test_a_list_that_code_has_split_and_quoted_stays_as_it_is(project):
+    task, context = prepared("New York, Los Angeles, Kids' Town")
+    for language, code in [
+        ("shell", "echo 'New York' 'Los Angeles'"),
+        ("sql", "SELECT 1 WHERE a IN ('New York', 'Los Angeles', 'Kids'' Town')"),
+    ]:
+        assert task.render_template(code, context, language=language) == code
 
 
 def test_a_hook_runs_what_the_author_trusts(hook, running_with):
