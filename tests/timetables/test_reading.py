@@ -186,6 +186,8 @@ def test_schedules_in_words(text, words):
         ("*/15 9-17 * * *", "every 15 minutes, between 09:00 and 17:59"),
         ("0 8 ? * sun,1-3,6", "at 08:00, on Sunday, Monday through Wednesday and Saturday"),
         ("0 8 * * 0", "at 08:00, on Sunday"),
+        ("0 8 */1 * 1", "at 08:00 every day"),
+        ("0 8 1 * */1", "at 08:00 every day"),
         ("0 8 * * 1#2", "at 08:00, on the second Monday of the month"),
         ("0 8 * * L5", "at 08:00, on the last Friday of the month"),
         ("0 0 L jan-3 *", "at 00:00, on the last day of the month, only in January through March"),

@@ -27,6 +27,8 @@ def in_words(line: str) -> str:
     years = _field(year, "years", "only in {}")
     # Cron fires when either the day of the month or that of the week matches.
     days = [words for words in (_days(day), _weekdays(weekday)) if words]
+    if "*/1" in line.split()[2:5:2] and "#" not in weekday and "L" not in weekday:
+        days = []  # Unlike `*`, it counts as one of the two, and it always matches.
     if hour.isdigit() and not (days or months or years):
         return f"{time} every day"
     return ", or ".join(_with_commas(time, each, months, years) for each in days or [""])
