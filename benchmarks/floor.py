@@ -4,18 +4,26 @@ python -m benchmarks.floor
 """
 
 import gc
+import mmap
 import os
 import resource
+import signal
+import socket
 import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from statistics import median
 
 ROUNDS = 300
 FRAME_BYTES = 320_000_000
+IMPORTS = {
+    "only this script's imports": (),
+    "what a DAG file needs": ("logging", "pendulum", "cloudpickle", "nbflow.operators.python"),
+}
 
 
 def cpu_seconds() -> float:
@@ -43,18 +51,44 @@ def timed(work: Callable[[], object], rounds: int) -> float:
     return median(seconds)
 
 
-def commit_cost(folder: Path) -> float:
-    database = sqlite3.connect(folder / "floor.db", isolation_level=None)
-    database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t(x)")
-    return timed(lambda: database.execute("INSERT INTO t VALUES (1)"), ROUNDS)
+def commit(database: sqlite3.Connection) -> None:
+    database.execute("INSERT INTO t VALUES (1)")
 
 
-def write_cost(folder: Path, data: bytes, sync: bool) -> float:
+def chain_cost(database: sqlite3.Connection) -> float:
+    """For each task: a process forked ahead of need, which only answers, and a commit."""
+
+    def fork_ahead() -> socket.socket:
+        near, far = socket.socketpair()
+        if not os.fork():
+            far.send(far.recv(1))
+            os._exit(0)
+        far.close()
+        return near
+
+    def step() -> None:
+        with spares.pop(0) as task:
+            task.send(b".")
+            spares.append(fork_ahead())
+            task.recv(1)
+        commit(database)
+
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system reaps them.
+    spares = [fork_ahead()]
+    seconds = timed(lambda: [step() for _ in range(100)], 3) / 100
+    spares.pop().send(b".")
+    with suppress(ChildProcessError):
+        os.wait()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    return seconds
+
+
+def write_cost(folder: Path, data: mmap.mmap, flags: int = 0) -> float:
     def write() -> None:
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False, buffering=0) as file:
-            file.write(data)
-            if sync:
-                os.fsync(file.fileno())
+        descriptor = os.open(folder / os.urandom(8).hex(), os.O_WRONLY | os.O_CREAT | flags)
+        os.write(descriptor, data)
+        os.close(descriptor)
 
     return timed(write, 3)
 
@@ -63,15 +97,23 @@ def main() -> None:
     def show(what: str, seconds: float) -> None:
         print(f"| {what} | {seconds * 1000:.3g} ms |", flush=True)
 
-    show("CPU to fork and exit, with only this script's imports", fork_cost())
-    for library in ("logging", "jinja2", "pendulum", "msgspec", "cloudpickle"):
-        import_module(library)
-    show("The same, with logging, Jinja, pendulum, msgspec and cloudpickle", fork_cost())
     with tempfile.TemporaryDirectory() as name:
-        show("A synced SQLite commit", commit_cost(Path(name)))
-        data = os.urandom(1_000_000) * (FRAME_BYTES // 1_000_000)
-        show("Writing 320 MB and syncing it", write_cost(Path(name), data, sync=True))
-        show("Writing 320 MB without a sync", write_cost(Path(name), data, sync=False))
+        folder = Path(name)
+        database = sqlite3.connect(folder / "floor.db", isolation_level=None)
+        database.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t(x)"
+        )
+        show("A synced SQLite commit", timed(lambda: commit(database), ROUNDS))
+        for imports, modules in IMPORTS.items():
+            for module in modules:
+                import_module(module)
+            show(f"CPU to fork and exit, with {imports}", fork_cost())
+            show(f"A task of a chain, with {imports}", chain_cost(database))
+        data = mmap.mmap(-1, FRAME_BYTES)  # Aligned, as direct writes must be.
+        data.write(os.urandom(1_000_000) * (FRAME_BYTES // 1_000_000))
+        show("Writing 320 MB without a sync", write_cost(folder, data))
+        show("Writing it with a sync", write_cost(folder, data, os.O_SYNC))
+        show("The same, past the cache", write_cost(folder, data, os.O_SYNC | os.O_DIRECT))
 
 
 if __name__ == "__main__":

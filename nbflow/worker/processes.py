@@ -204,7 +204,7 @@ class Child:
                 self._let_output_gather(self._output)
             self.on_output(text)
         else:
-            self.supervisor.loop.remove_reader(self._output)
+            self._close_output()
         return bool(chunk)
 
     def drain_output(self) -> None:
@@ -249,6 +249,9 @@ class Child:
         self._close_far_ends()
         self.control.close()
         self._calls.close()
+        self._close_output()
+
+    def _close_output(self) -> None:
         if self._output is not None:
             self.supervisor.loop.remove_reader(self._output)
             os.close(self._output)
