@@ -146,7 +146,7 @@ def draw(rows: list[Row], samples: Samples, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(peers.SIZES)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--slow-rounds", type=int, default=1, help="for Airflow, Dagster and idling"
     )

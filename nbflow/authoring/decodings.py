@@ -1,7 +1,6 @@
 """What a text becomes under the decoders that code commonly applies to what it is given."""
 
 import base64
-import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -41,6 +40,12 @@ def _base64(text: str, last_digits: str = "-_") -> str:
     return base64.b64decode(text + "==", last_digits).decode()
 
 
+def _from_html(text: str) -> str:
+    import html  # Its table of names would make every fork server half a megabyte larger.
+
+    return html.unescape(text)
+
+
 def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), text)
 
@@ -58,6 +63,6 @@ _DECODERS: tuple[tuple[re.Pattern[str], Callable[[str], Any]], ...] = (
     (_with('"'), json.loads),
     (_with("%"), unquote),
     (_with("[%+]"), unquote_plus),
-    (_with("&"), html.unescape),
+    (_with("&"), _from_html),
     (_with(r"\\"), _unescaped),
 )

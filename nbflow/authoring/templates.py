@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+from nbflow.authoring.decodings import texts_in
 from nbflow.authoring.exceptions import AirflowException
 
 if TYPE_CHECKING:
@@ -275,14 +276,6 @@ def precompile(dag: DAG, most: int = 50) -> None:
 def _templates_in(dag: DAG) -> Iterator[tuple[BaseOperator, str]]:
     for task in dag.tasks:
         renderer = Renderer(cast("Context", {}), task)
-        for text in _texts_in(task.template_field_values()):
+        for text in texts_in(task.template_field_values()):
             if renderer.may_change(text) or text.endswith(tuple(task.template_ext)):
                 yield task, text
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
