@@ -80,9 +80,8 @@ def _page(db: sa.Connection, table: sa.Table, wanted: Filter) -> tuple[list[sa.R
     else:
         select, first = table.select().where(*matches), table.c[name]
     order = (first.desc() if wanted.order_by.startswith("-") else first, *table.primary_key)
-    return list(
-        db.execute(select.order_by(*order).limit(wanted.limit).offset(wanted.offset))
-    ), total
+    page = select.order_by(*order).limit(wanted.limit).offset(wanted.offset)
+    return list(db.execute(page)), total
 
 
 def _run_ids(conditions: list[sa.ColumnElement[bool]]) -> sa.Select[Any]:

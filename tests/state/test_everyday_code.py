@@ -304,6 +304,9 @@ COME_APART = {
         "    def __reduce__(self): return Pair, (list(self.both[0]),)\n"
         "whole = Pair([]); part = whole.both[0]"
     ),
+    "a view of variable-width text": (
+        "import numpy as np; whole = np.array(['a', 'b'], 'T'); part = whole[1:]"
+    ),
     "a copy in a library's own pickle": (
         "import polars as pl; whole = {1: 2}; part = pl.col('a').map_elements(whole.get)"
     ),

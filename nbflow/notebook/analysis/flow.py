@@ -21,9 +21,7 @@ class Effects(Usage):
     statements: list[Statement] = field(default_factory=list)
     registrations: list[str] = field(default_factory=list)  # Code that sets a library up.
     called: dict[int, Statement] = field(default_factory=dict)  # Functions that it can reach.
-    seeds: dict[str, str] = field(
-        default_factory=dict
-    )  # Its calls that seed unreadable generators.
+    seeds: dict[str, str] = field(default_factory=dict)  # Calls that seed unreadable generators.
     continues_figure: bool | None = None  # Whether its first call of pyplot needs the current one.
 
     @cached_property

@@ -269,6 +269,9 @@ class _Pickler(_Reducer):
     def _in_own_form(self, value: Any) -> Any:
         kind: Any = type(value)
         is_shared = not self._alone and id(value) in self.seen and not isinstance(value, type)
+        if is_shared and is_a(value, "numpy", "ndarray") and value.size and value.base is not None:
+            # NumPy's own way copies a view, such as one of variable-width text.
+            self._walk.copied[id(value)] = {id(value.base): value.base}
         if not (is_shared and parts.has_own_form(kind)) or kind in self.dispatch_table:
             return NotImplemented
         reduced = own_form(value)

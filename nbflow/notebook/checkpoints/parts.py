@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from types import FunctionType
-from typing import Any, cast
+from typing import Any
 
 from nbflow.notebook.checkpoints.bulk import ATOMS
 from nbflow.notebook.checkpoints.modules import is_own_class
@@ -80,9 +80,8 @@ def _graft(owner: Any, path: tuple[Step, ...], part: Any) -> bool:
         kind: Any = type(owner)
         return (kind.__reduce__, kind.__reduce_ex__) == (object.__reduce__, object.__reduce_ex__)
     places = [(holder, path[-1]) for holder, path, held in _holdings(owner) if held is double]
-    if has_own_form(cast("Any", type(part))) and hasattr(
-        part, "__dict__"
-    ):  # It lost its way to its owner.
+    kind = type(part)
+    if has_own_form(kind) and hasattr(part, "__dict__"):  # It lost its way to its owner.
         if (part == double) is not True and _plain_pickle(part) != _plain_pickle(double):
             return False
         part.__dict__ = vars(double)

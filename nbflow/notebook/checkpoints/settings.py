@@ -320,9 +320,8 @@ def _matplotlib(name: str) -> dict[str, Any]:
     found = dict(dict.items(getattr(sys.modules["matplotlib"], name)))
     if not isinstance(found.get("backend"), str) or name == "rcParamsOrig":
         found.pop("backend", None)  # It isn't chosen yet.
-    if name == "rcParamsOrig" or not getattr(
-        sys.modules.get("matplotlib.pyplot"), "_backend_mod", 0
-    ):
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    if name == "rcParamsOrig" or not getattr(pyplot, "_backend_mod", None):
         del found["interactive"]  # The inline backend sets it just once, and draws nothing without.
     return found
 
