@@ -203,13 +203,14 @@ def clear(
                 cleared |= {f"{id_} {run}" if dag_regex else run: found[run] for run in found}
         return cleared
 
-    if not (cleared := clear_them(preview=True)):
+    if not (cleared := clear_them(preview=not yes)):
         click.echo("Nothing to clear.")
         return
     for each, views in cleared.items():
         note(f"{each}: {', '.join(task_name(view.task_id, view.map_index) for view in views)}")
-    confirm("Clear these tasks?", yes)
-    cleared = clear_them(preview=False)
+    if not yes:
+        confirm("Clear these tasks?", yes)
+        cleared = clear_them(preview=False)
     count = sum(map(len, cleared.values()))
     click.echo(f"Cleared {counted(count, 'task')} in {counted(len(cleared), 'run')}.")
     options.note_if_no_scheduler()
