@@ -35,6 +35,7 @@ from nbflow.system.project import Project
 STEP_SECONDS = 0.25
 TICK_SECONDS = {"python": 2, "notebook": 4}
 VICTIMS = {"scheduler": 3, "driver": 2, "task": 4, "any": 3, "everything": 1}
+CALM_SHARE, CALM_SECONDS = 0.1, 120
 
 # A step holds a lock while it runs, so one that can't take it has met a living twin.
 STEPS = """
@@ -107,6 +108,7 @@ class Chaos:
         self.kills = Counter()
         self.first_success = {}  # The attempt that was first seen recorded as finished, by task.
         self.settled_runs = set()
+        self.stalls = []
 
     def run(self, kills):
         refresh(self.database)
@@ -121,13 +123,26 @@ class Chaos:
                 self.kills[kind] += 1
                 if self.kills.total() % 50 == 0:
                     print(f"{self.root.name}: {self.kills.total()} of {kills} kills", flush=True)
+                if self.chance.random() < CALM_SHARE:
+                    self.leave_in_peace(kind)
         self.keep_two_schedulers()
         self.set_paused(True)
-        self.wait(lambda: not self.unfinished_runs(), 120, pause=0.3)
+        self.wait(lambda: not self.unfinished_runs(), CALM_SECONDS, pause=0.3)
         # One that is still importing can't be found by `stop`.
         self.wait(self.both_have_started, 60, pause=0.3)
         daemon.stop(self.database.project)
         self.wait(lambda: not self.processes(), 30, pause=0.3)
+
+    def leave_in_peace(self, kind):
+        """The next kill could free a run that this one has left stuck, and so hide the fault."""
+        self.keep_two_schedulers()
+        struck = {run.id for run in self.unfinished_runs() if run.started_at}
+
+        def stuck():
+            return [run for run in self.unfinished_runs() if run.id in struck]
+
+        self.wait(lambda: not stuck(), CALM_SECONDS, pause=0.3)
+        self.stalls += [f"{r.dag_id} {r.run_id} stalled after a kill of {kind}" for r in stuck()]
 
     def wait_for_a_moment(self, kind):
         """Either any moment, or one around a task's start and end, however busy the machine is."""
@@ -180,6 +195,9 @@ class Chaos:
         for process in victims:
             with suppress(psutil.Error):
                 process.kill()
+        for scheduler in self.schedulers:  # One that is still dying would not be replaced.
+            if scheduler.pid in {process.pid for process in victims}:
+                scheduler.wait()
 
     def ledger(self, last=0):
         lines = (self.root / "ledger").read_text().split("\n")[:-1]
@@ -212,6 +230,7 @@ class Chaos:
 
     def faults(self):
         self.note_successes()
+        yield from self.stalls
         events = defaultdict(list)
         for event, key, attempt, _, total in self.ledger():
             events[tuple(key)].append((event, attempt))
