@@ -31,7 +31,7 @@ _APOSTROPHE_FORMS = ("'", "''", "'\"'\"'")  # Itself, in SQL, and from `shlex.qu
 _PLAIN_WORD = re.compile(r"[\w.:+/-]*")
 _QUERY_FILES = (".sql", ".hql", ".yaml", ".yml")
 
-_trusted: set[str] = set()
+TRUSTED: set[str] = set()
 _settled: set[str] = set()  # Code that is safe as it stands, which a hook needn't judge again.
 _running: TriggerValues | None = None
 
@@ -43,7 +43,7 @@ class Trusted(str):
 def trusted(value: object) -> Trusted:
     """Lets a value that was given at trigger time through as code."""
     global _running
-    _trusted.add(text := str(value))
+    TRUSTED.add(text := str(value))
     _running = None
     return Trusted(text)
 
@@ -70,7 +70,9 @@ def check_code(code: object, language: Language) -> None:
 class TriggerValues:
     """The texts in a run's conf and id that its DAG's author didn't write."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, written: str = "") -> None:
+        """`written` is more of the author's code, such as a notebook's cells."""
+        self._written = written
         run = getattr(context.get("dag_run"), "record", None)
         self._texts: set[str] = set()
         self._marked: list[str] = []
@@ -106,7 +108,7 @@ class TriggerValues:
 
     def mark_within(self, text: str, is_authors: bool = False) -> str:
         """Marks what a task or a macro has put into `text` of the given values, changed or not."""
-        if text in _trusted:
+        if text in TRUSTED:
             return text
         if text in self._texts or (not is_authors and self._is_piece(text)):
             return self.mark(text)
@@ -142,7 +144,7 @@ class TriggerValues:
 
     @cached_property
     def _authors_text(self) -> str:
-        texts = []
+        texts = [self._written]
         for path in _authors_files(self.context.get("dag")):
             with suppress(OSError):
                 texts.append(path.read_text(errors="replace"))
@@ -182,7 +184,7 @@ class TriggerValues:
         return any(any(self._copies_in(text)) or self._traces_in(text) for text in texts_in(value))
 
     def are_code_in(self, text: str, language: Language) -> bool:
-        if language == "sql" and text not in _trusted and not self._may_end_a_string(text):
+        if language == "sql" and text not in TRUSTED and not self._may_end_a_string(text):
             text = quoting.without_sql_strings(text)
         return self._recently_judged(text, language)
 
@@ -240,7 +242,7 @@ class TriggerValues:
 
 
 def _untrusted(texts: set[str]) -> set[str]:
-    return texts - {text for code in _trusted for text in texts if text in code}
+    return texts - {text for code in TRUSTED for text in texts if text in code}
 
 
 def _authors_files(dag: Any) -> set[Path]:

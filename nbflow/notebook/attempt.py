@@ -17,7 +17,7 @@ from nbflow.notebook.plan import Cell
 
 INTERRUPT_SECONDS = 1.0
 _SKIPS = {"AirflowSkipException", "SkipTask"}
-_FINAL = {"AirflowFailException", "FailTask", "StdinNotImplementedError"}
+_FINAL = {"AirflowFailException", "FailTask", "UnsafeValue", "StdinNotImplementedError"}
 
 
 @dataclass(frozen=True)

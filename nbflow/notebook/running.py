@@ -16,7 +16,7 @@ from nbflow.model.errors import NbflowError
 from nbflow.model.masking import Masker, is_sensitive
 from nbflow.model.messages import Job, Outcome
 from nbflow.model.params import from_json, to_json
-from nbflow.model.records import TaskDetail
+from nbflow.model.records import RunRecord, TaskDetail
 from nbflow.model.spec import DagSpec
 from nbflow.model.states import TaskState, TriggerRule
 from nbflow.notebook.analysis.outline import SETUP
@@ -27,7 +27,7 @@ from nbflow.notebook.edges import can_branch, outline_of
 from nbflow.notebook.executed import ExecutedNotebook
 from nbflow.notebook.injection import with_parameters
 from nbflow.notebook.kernel_pool import KernelPool
-from nbflow.notebook.kernels import services
+from nbflow.notebook.kernels import commands, services
 from nbflow.notebook.kernels.kernel import Kernel
 from nbflow.notebook.kernels.provisioning import Provisioner
 from nbflow.notebook.kernelspecs import KernelSpec
@@ -73,6 +73,10 @@ class Script:
             if isinstance(value, str) and is_sensitive(name) and "tokeni" not in name.lower():
                 bridge.services().mask_secret(value)
         return replace(self, plan=with_parameters(self.plan, parameters), parameters=parameters)
+
+    def guard(self, kernel: Kernel, run: RunRecord) -> None:
+        written = "\n".join(cell.code for cell in self.plan.cells() if not cell.is_injected)
+        commands.guard(kernel, self.dag, run, written)
 
     def enter(self, kernel: Kernel, run: Any, task: Any) -> None:
         params = {param.name: _default(param.default, param.kind) for param in self.dag.params}
@@ -207,6 +211,7 @@ class NotebookRun:
         plan = replace(script.plan, tasks=tuple(self._tasks.values()))
         outline = outline_of(plan, script.path.parent)
         memory: Memory = LiveOnly(kernel, outline)
+        script.guard(kernel, job.run)
         if kernel.has_nbflow:
             services.attach(kernel, script.dag, self.secrets.refresh)
             name = script.group and file_name(script.group, self._map_index)

@@ -61,6 +61,7 @@ class PapermillOperator(BaseOperator):
         attempt = Attempt(self._write_log)
 
         def prepare(kernel: Kernel) -> None:
+            script.guard(kernel, run)
             if kernel.has_nbflow:
                 services.attach(kernel, script.dag, secrets.refresh)
                 script.enter(kernel, run, ti.record)

@@ -22,7 +22,7 @@ from tests.support.commands import write
 
 @pytest.fixture(autouse=True)
 def new_task_process(monkeypatch):
-    for name in ("_trusted", "_settled"):
+    for name in ("TRUSTED", "_settled"):
         monkeypatch.setattr(trigger_values, name, set())
 
 

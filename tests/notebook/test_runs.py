@@ -273,7 +273,8 @@ def install_kernel(project, monkeypatch, name, argv, **more):
     monkeypatch.setenv("JUPYTER_PATH", str(project.root / "jupyter"))
 
 
-def test_another_environments_python_runs_without_nbflow(project, monkeypatch, tmp_path):
+def install_bare_python(project, monkeypatch, tmp_path):
+    """The kernel "other", which lacks nbflow."""
     import ipykernel
 
     other = tmp_path / "other"
@@ -284,6 +285,11 @@ def test_another_environments_python_runs_without_nbflow(project, monkeypatch, t
             (packages / package.name).symlink_to(package)
     argv = [str(other / "bin" / "python"), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     install_kernel(project, monkeypatch, "other", argv)
+    return other
+
+
+def test_another_environments_python_runs_without_nbflow(project, monkeypatch, tmp_path):
+    other = install_bare_python(project, monkeypatch, tmp_path)
     first = [
         "[parameters] n = 1",
         "[task:a] import os, sys\nprefix = sys.prefix\nitems = [n]",

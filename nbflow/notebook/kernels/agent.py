@@ -16,6 +16,7 @@ import importlib
 import io
 import json
 import os
+import runpy
 import select
 import sys
 import threading
@@ -126,6 +127,9 @@ class Agent:
     def call(self, function: str, arguments: dict[str, Any]) -> Any:
         module, _, name = function.rpartition(":")
         return getattr(importlib.import_module(module) if module else self, name)(**arguments)
+
+    def extend(self, file: str, **arguments: Any) -> None:
+        runpy.run_path(file)["install"](self.shell, **arguments)
 
     async def run(self, ident: Any, request: dict[str, Any]) -> None:
         header = request["header"]

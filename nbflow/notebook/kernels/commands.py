@@ -1,0 +1,71 @@
+"""Keeps the values given at trigger time text in a kernel's `!command`s. `fields` asks here."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbflow.model.errors import summary
+from nbflow.model.records import RunRecord
+from nbflow.model.spec import DagSpec
+from nbflow.notebook.kernels.kernel import Kernel
+
+if TYPE_CHECKING:
+    from nbflow.authoring.trigger_values import TriggerValues
+
+_FIELDS = Path(__file__).with_name("fields.py")
+_REFUSAL = (
+    "A value given when the run was triggered could run as code in this shell command. "
+    "Write {shlex.quote(name)} for it, or {nbflow.trusted(name)} if it is meant to be code."
+)
+
+
+def guard(kernel: Kernel, dag: DagSpec, run: RunRecord, written: str) -> None:
+    """`written` is the notebook's own code."""
+    if not kernel.has_agent:
+        return
+    address = str(kernel.folder / "commands")
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(address)
+    listener.listen()
+    judge = _Judge(dag, run, written)
+    threading.Thread(target=judge.serve, args=(listener, kernel), daemon=True).start()
+    kernel.call_with_next("extend", file=str(_FIELDS), address=address)
+
+
+class _Judge:
+    def __init__(self, dag: DagSpec, run: RunRecord, written: str) -> None:
+        self._dag, self._run, self._written = dag, run, written
+        self._given: TriggerValues | None = None
+
+    def serve(self, listener: socket.socket, kernel: Kernel) -> None:
+        with listener:
+            listener.settimeout(1)
+            while kernel.alive:
+                with suppress(OSError, ValueError), listener.accept()[0] as line:
+                    question = json.loads(line.makefile("rb").readline())
+                    try:
+                        answer = self._answer(*question)
+                    except Exception as error:
+                        answer = "", f"nbflow can't check this command: {summary(error)}"
+                    line.sendall(json.dumps(answer).encode() + b"\n")
+
+    def _answer(self, verb: str, text: str, let_through: list[str]) -> tuple[str, str]:
+        """The text to go on with, and any refusal."""
+        from nbflow.authoring.context import build_context
+        from nbflow.authoring.exceptions import UnsafeValue
+        from nbflow.authoring.trigger_values import TRUSTED, TriggerValues, trusted
+
+        newly_trusted = [trusted(each) for each in let_through if each not in TRUSTED]
+        if self._given is None or (newly_trusted and verb != "unmark"):
+            self._given = TriggerValues(build_context(self._dag, self._run, None), self._written)
+        if verb == "mark":
+            return self._given.mark_within(text), ""
+        if verb == "unmark":
+            return self._given.settle(text, None), ""
+        with suppress(UnsafeValue):
+            if not self._given.are_code_in(text, "shell"):
+                return text, ""
+        return "", _REFUSAL
