@@ -128,7 +128,7 @@ class Spawned(Record, tag=True):
 
 class Exited(Record, tag=True):
     id: int
-    code: int  # Negative for a signal.
+    code: int | None  # Negative for a signal. Unknown if its fork server died first.
     output: str = ""  # The end of what it wrote to its own descriptors.
 
 

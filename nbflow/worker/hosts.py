@@ -65,7 +65,7 @@ class Host:
 
         def ended(code: int | None) -> None:
             output = f"{kernel.tail}It {kernel.fault}." if kernel.fault else kernel.tail
-            self.child.send(Exited(request.id, code or 0, output))
+            self.child.send(Exited(request.id, code, output))
 
         kernel.on_exit = ended
         self._kernels = [*(each for each in self._kernels if not each.ended), kernel]

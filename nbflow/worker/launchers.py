@@ -198,7 +198,7 @@ class Forking:
                 self._children[message.id].started(message.pid)
             case Exited() if message.id in self._unanswered:  # Its code is the fork's errno.
                 self._unanswered.discard(message.id)
-                error = OSError(message.code, os.strerror(message.code))
+                error = OSError(message.code, os.strerror(message.code or 0))
                 self._children.pop(message.id).could_not_start(error)
             case Exited():
                 self._children.pop(message.id).exited(message.code)

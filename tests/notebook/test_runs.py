@@ -349,3 +349,15 @@ def test_branches_overlap_unless_they_share_what_cannot_be_saved(project):
     assert values["join"] == {"apart": True, "first": 0}
     assert (values["one"], values["two"]) == ({"second": 1}, {"third": 2})
     assert (project.root / "setups").read_text() == "once"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks kernels")
+def test_a_kernel_that_dies_after_its_fork_server_is_given_no_exit_status(project):
+    cell = """[task:a]
+    import os, time
+    os.kill(server := os.getppid(), 9)
+    while os.getppid() == server:
+        time.sleep(0.01)
+    os.kill(os.getpid(), 9)"""
+    run(write_notebook(project.root / "n.ipynb", cell), expect=1)
+    assert "The kernel died: it ended unexpectedly." in log_of(project, "a")

@@ -40,7 +40,7 @@ class KernelProcess:
         if self._doomed:
             self.kill()
 
-    def on_exit(self, code: int, last_words: str) -> None:
+    def on_exit(self, code: int | None, last_words: str) -> None:
         self.code, self.last_words = code, last_words
         self._signal_group(signal.SIGKILL)
         self.ended.set()
