@@ -42,6 +42,11 @@ _INTERPRETER = re.compile(r"(\S*/)?((ba|z|da|k)?sh|python[\d.]*|perl|ruby|node|p
 _SQL_CLIENT = re.compile(r"(\S*/)?(psql|mysql|mariadb|sqlite3|duckdb|bq|hive|beeline|spark-sql)")
 _TEXT_EDITOR = re.compile(r"(\S*/)?(sed|[gm]?awk)")  # Their scripts can start commands.
 _EDITORS_SCRIPT = re.compile(r"""['"][^'".]|\d+[pdq]|s/""")  # Not the suffix in `-i '.bak'`.
+_TAKES_PROSE = re.compile(
+    r"echo( .*)?|.* --([a-z]+-)*(title|subject|message|name|label|description|comment|caption)"
+    r"|mailx?( .*)? -s|git .*-a?m",
+    re.DOTALL,
+)
 _COMMAND_START = re.compile(r"""(^['"]|[;&|(\n])\s*$""")
 
 _SQL_OTHER = r"`[^`]*`|--.*|(?<!\S)#\s.*|/\*[\s\S]*?\*/|\0"
@@ -156,7 +161,9 @@ def _in_shell(
     if harmless.fullmatch(re.sub(r"(?<=\w)!+", "", value)):  # After a word, `!` is punctuation.
         return value
     # A longer quoted text is often another program's code, whose quoting we can't know.
-    is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and command[:1] != ["echo"]
+    option = [word.partition("=")[0]] if re.match(r"--[a-z-]+=", word) else []
+    is_prose = _TAKES_PROSE.fullmatch(" ".join(command + option))
+    is_embedded = quote and re.search(r"""[\s('"]""", part[1:-1]) and not is_prose
     is_embedded = is_embedded or _may_be_editors_script(word.replace(_HOLE, value), command)
     is_nested = quote == '"' and re.search(r"\$\(|\$\{[^}]*\0|[\\$]\0", part)
     if risky or is_program or is_embedded or is_nested or part[0] == "\\" or _HOLE in value:

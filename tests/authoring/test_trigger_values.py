@@ -125,6 +125,15 @@ def test_a_value_reaches_the_command_as_it_was_given(template, project):
     assert not (project.root / "pwned").exists()
 
 
+@pytest.mark.parametrize("option", ["--title ", "--job-name=", "-q --subject "])
+def test_a_value_may_stand_in_a_sentence_that_an_option_takes(option, project):
+    template = f'last() {{ echo "${{@: -1}}"; }}; last {option}"Sales of {{{{ params.x }}}}"'
+    for value in [*HOSTILE, "O'Brien", "R&D (EU)"]:
+        shown = bash(prepared(value, command=template)[0].command)
+        assert shown.removeprefix(option) == f"Sales of {value}"
+    assert not (project.root / "pwned").exists()
+
+
 @pytest.mark.parametrize("template", PASSED_OR_REFUSED)
 def test_a_value_never_runs(template, project):
     for value in [*HOSTILE, "touch pwned"]:

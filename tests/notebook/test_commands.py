@@ -68,12 +68,15 @@ def test_a_quoted_value_arrives_whole(project, value):
     plain = local(v)
     twice = %sx printf %s {shlex.quote(v)}
     twice = list(twice)
+    os.environ["NAME"] = v
+    passed = !printf %s "$$NAME" `true`
+    passed = list(passed)
     """
     write_notebook(
-        project.root / "n.ipynb", "[parameters] v = 'x'", "import shlex", f"[task:a]\n{cell}"
+        project.root / "n.ipynb", "[parameters] v = 'x'", "import os, shlex", f"[task:a]\n{cell}"
     )
     found = xcoms(run("n.ipynb", "-p", "v", value))["a"]
-    assert found["plain"] == found["twice"] == [value]
+    assert found["plain"] == found["twice"] == found["passed"] == [value]
 
 
 def test_ordinary_values_and_the_authors_own_code_work_as_in_jupyter(project):

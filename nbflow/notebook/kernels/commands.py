@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _FIELDS = Path(__file__).with_name("fields.py")
 _REFUSAL = (
     "A value given when the run was triggered could run as code in this shell command. "
-    "Write {shlex.quote(name)} for it, or {nbflow.trusted(name)} if it is meant to be code."
+    'Write {shlex.quote(name)} for it, or put it in os.environ and write "$$NAME". '
+    "If it is meant to be code, write {nbflow.trusted(name)}."
 )
 
 
