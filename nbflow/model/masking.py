@@ -120,6 +120,19 @@ def _without_start(text: str, secret: str) -> str:
     return text
 
 
+def _unfinished(text: str, spellings: Iterable[str]) -> int:
+    """The length of the longest end of `text` with which one of them starts."""
+    longest = 0
+    for spelling in spellings:
+        tail = text[-len(spelling) :]
+        start = tail.find(spelling[0])
+        while start >= 0 and not spelling.startswith(tail[start:]):
+            start = tail.find(spelling[0], start + 1)
+        if start >= 0:
+            longest = max(longest, len(tail) - start)
+    return longest
+
+
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets: set[str] = set()
@@ -156,12 +169,12 @@ class Masker:
 
     def mask_stream(self, text: str) -> tuple[str, str]:
         """What is safe to write now, and an end to hold back as it may be the start of a secret."""
-        text, cut = self.mask(text), 0
-        for spelling in self._spellings:
-            tail = text[-len(spelling) :]
-            start = tail.find(spelling[0])
-            while start >= 0 and not spelling.startswith(tail[start:]):
-                start = tail.find(spelling[0], start + 1)
-            if start >= 0:
-                cut = max(cut, len(tail) - start)
-        return text[: len(text) - cut], text[len(text) - cut :]
+        text = self.mask(text)
+        cut = len(text) - _unfinished(text, self._spellings)
+        return text[:cut], text[cut:]
+
+    def mask_around_cut(self, head: str, tail: str) -> tuple[str, str]:
+        """What stood between them is gone, so each may border on the rest of a secret."""
+        tail = self.mask(tail)
+        backwards = [spelling[::-1] for spelling in self._spellings]
+        return self.mask_stream(head)[0], tail[_unfinished(tail[::-1], backwards) :]

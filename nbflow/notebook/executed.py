@@ -25,7 +25,7 @@ from nbflow.notebook.analysis.outline import SETUP
 from nbflow.notebook.document import RUN_KEY, Notebook, RawCell
 from nbflow.notebook.kernels.kernel import Progress
 from nbflow.notebook.kernels.wire import KernelMessage
-from nbflow.notebook.outputs import WIDGET_STATE, Area, Collector, masked, plain_text
+from nbflow.notebook.outputs import WIDGET_STATE, Area, Collector, plain_text
 from nbflow.notebook.plan import Cell, Plan
 from nbflow.notebook.tags import INJECTED
 from nbflow.system.files import make_folder, replacing
@@ -74,6 +74,7 @@ class ExecutedNotebook:
             for cell in part["cells"]:
                 if run := by_key.get(cell["metadata"].get(RUN_KEY, {}).get("key")):
                     _restore(run, cell)
+        self._collector.adopt((run.area for run in self._runs.values()), self._earlier_widgets)
 
     def reset(self, cells: Iterable[Cell]) -> None:
         with self._lock:
@@ -122,7 +123,8 @@ class ExecutedNotebook:
 
     def traceback(self, cell: Cell) -> str:
         with self._lock:
-            errors = [each for each in self._runs[cell].area.outputs() if "traceback" in each]
+            outputs = self._runs[cell].area.outputs(Masker())
+        errors = [each for each in outputs if "traceback" in each]
         return plain_text("\n".join(errors[-1]["traceback"])).lstrip("-\n") if errors else ""
 
     def record(self, cells: Sequence[Cell], outcome: TaskState, masker: Masker) -> None:
@@ -205,7 +207,7 @@ def _with_run(source: RawCell, run: CellRun, masker: Masker) -> RawCell:
         metadata[RUN_KEY] = {"key": run.key, "task": run.task, "outcome": run.outcome}
     cell = source | {"metadata": metadata, "source": masker.mask(source["source"])}
     if source["cell_type"] == "code":
-        cell |= {"execution_count": run.count, "outputs": masked(run.area.outputs(), masker)}
+        cell |= {"execution_count": run.count, "outputs": run.area.outputs(masker)}
     return cell
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,8 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 _BINARY = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_EARLIER = object()  # Stands for all that an earlier process saved of a widget.
+_SMALL_ERROR = MEGABYTE  # Up to this, an error is kept even in a notebook that is full.
 _FIELDS = {
     "display_data": ("data", "metadata"),
     "execute_result": ("data", "metadata", "execution_count"),
@@ -39,20 +42,27 @@ class Stream:
     """Printed text. Past the limit it keeps the start and the end."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.size = name, 0
+        self.name = name
+        self._size = self._reported = 0
         self._head, self._cut = "", 0
         self._chunks: list[str] = []
 
-    def add(self, text: str) -> None:
+    def add(self, text: str) -> int:
+        """Returns how much it has grown since the last call. A save in between shortens it."""
         self._chunks.append(text)
-        self.size += len(text)
-        if self.size > 2 * STREAM_CHARACTERS:
+        self._size += len(text)
+        if self._size > 2 * STREAM_CHARACTERS:
             self._shorten()
+        grown, self._reported = self._size - self._reported, self._size
+        return grown
 
-    def output(self) -> Output:
+    def output(self, masker: Masker) -> Output:
         self._shorten()
-        cut = f"\n[nbflow] {self._cut:,} characters are cut here. The log has them.\n"
-        text = self._head + (cut if self._cut else "") + last_drawn(self._chunks[0])
+        text = last_drawn(self._chunks[0])
+        if self._cut:
+            head, tail = masker.mask_around_cut(self._head, text)
+            mark = f"[nbflow] {self._cut:,} characters are cut here. The log has them."
+            text = f"{head}\n{mark}\n{tail}"
         return {"output_type": "stream", "name": self.name, "text": text}
 
     def _shorten(self) -> None:
@@ -60,14 +70,10 @@ class Stream:
         if len(self._head) + len(text) > STREAM_CHARACTERS:
             text = last_drawn(text[:-1]) + text[-1:]
         if len(self._head) + len(text) > STREAM_CHARACTERS:
-            # Cutting between words never leaves half of a secret, which masking would miss.
             if not self._cut:
-                self._head = text[: max(text.rfind("\n", 0, half), text.rfind(" ", 0, half), 0)]
-                text = text[len(self._head) :]
-            gap = re.compile(r"\s").search(text, max(len(text) - half, 0), len(text) - half // 2)
-            start = gap.end() if gap else max(len(text) - half, 0)
-            self._cut, text = self._cut + start, text[start:]
-        self._chunks, self.size = [text], len(self._head) + len(text)
+                self._head, text = text[:half], text[half:]
+            self._cut, text = self._cut + len(text) - half, text[-half:]
+        self._chunks, self._size = [text], len(self._head) + len(text)
 
 
 @dataclass(eq=False)
@@ -78,16 +84,18 @@ class Area:
     size: int = 0
     clear_on_next: bool = False
     is_cut: bool = False
+    displays: dict[str, list[Output]] = field(default_factory=dict)  # Items that have an id.
 
-    def outputs(self) -> list[Output]:
-        outputs = [each.output() if isinstance(each, Stream) else each for each in self.items]
+    def outputs(self, masker: Masker) -> list[Output]:
+        """Masks what was shown, and leaves the notebook's own structure and its images whole."""
+        outputs = [each.output(masker) if isinstance(each, Stream) else each for each in self.items]
         if self.is_cut:
             limit = NOTEBOOK_OUTPUT_BYTES // MEGABYTE
             cut = (
                 f"[nbflow] A notebook keeps {limit} MB of output. The rest of this cell's is cut.\n"
             )
             outputs.append({"output_type": "stream", "name": "stderr", "text": cut})
-        return outputs
+        return [_masked(output, masker) for output in outputs] if masker.secrets else outputs
 
 
 class Collector:
@@ -95,7 +103,8 @@ class Collector:
 
     def __init__(self) -> None:
         self.size = 0
-        self._displays: dict[str, list[Output]] = {}
+        self._displays: dict[str, set[Area]] = {}
+        self._widget_sizes: dict[str, dict[object, int]] = {}  # By trait, or by a buffer's path.
         self._widgets: dict[str, dict[str, Any]] = {}
         self._buffers: dict[str, dict[tuple[Any, ...], bytes]] = {}
         self._widget_areas: dict[str, Area] = {}
@@ -107,18 +116,29 @@ class Collector:
             if request == message.parent:
                 area = self._widget_areas[widget]
         if message.type in ("comm_open", "comm_msg"):
-            self._update_widget(message)
+            self._update_widget(area, message)
         elif message.type == "clear_output":
             area.clear_on_next = True
             if not content.get("wait"):
                 self.clear(area)
         elif message.type == "update_display_data":
-            self._update_display(content)
+            self._update_display(area, content)
         elif message.type == "stream" or message.type in _FIELDS:
             self._add(area, message.type, content)
 
+    def adopt(self, areas: Iterable[Area], widgets: Mapping[str, Any]) -> None:
+        """Counts what an earlier process of the run has put in the notebook."""
+        for area in areas:
+            area.size = _size(area.items)
+            self.size += area.size
+        for widget, state in widgets.items():
+            self._widget_sizes[widget] = {_EARLIER: _size(state)}
+            self.size += self._widget_sizes[widget][_EARLIER]
+
     def clear(self, area: Area) -> None:
         self.size -= area.size
+        while area.displays:
+            self._displays[area.displays.popitem()[0]].discard(area)
         area.items, area.size, area.clear_on_next, area.is_cut = [], 0, False, False
 
     def widget_states(self, masker: Masker) -> dict[str, Any]:
@@ -126,7 +146,7 @@ class Collector:
         for widget, state in self._widgets.items():
             shown = masker.mask_json(state)
             if widget in self._widget_areas:
-                shown = shown | {"outputs": masked(self._widget_areas[widget].outputs(), masker)}
+                shown = shown | {"outputs": self._widget_areas[widget].outputs(masker)}
             states[widget] = {
                 **{key: state.get(f"_{key}") for key in ("model_name", "model_module")},
                 "model_module_version": state.get("_model_module_version"),
@@ -141,42 +161,67 @@ class Collector:
     def _add(self, area: Area, kind: str, content: dict[str, Any]) -> None:
         if area.clear_on_next:
             self.clear(area)
-        if self.size > NOTEBOOK_OUTPUT_BYTES and kind != "error":
-            area.is_cut = True
-            return
         if kind == "stream":
-            grown = _add_text(area, content["name"], content["text"])
-        else:
-            output = {"output_type": kind} | {key: content.get(key, {}) for key in _FIELDS[kind]}
-            grown = len(msgspec.json.encode(output))
-            if kind != "error" and self.size + grown > NOTEBOOK_OUTPUT_BYTES:
-                area.is_cut = True
-                return
-            area.items.append(output)
-            if display := (content.get("transient") or {}).get("display_id"):
-                self._update_display(content)
-                self._displays.setdefault(display, []).append(output)
+            if self._has_room(area, 1):
+                self._count(area, _add_text(area, content["name"], content["text"]))
+            return
+        output = {"output_type": kind} | {key: content.get(key, {}) for key in _FIELDS[kind]}
+        size = _size(output)
+        if kind == "error":
+            if size > _SMALL_ERROR and not self._has_room(area, size):
+                size = _size(output := _name_alone(output))
+        elif not self._has_room(area, size):
+            return
+        area.items.append(output)
+        self._count(area, size)
+        if display := _display_id(content):
+            self._update_display(area, content)
+            self._displays.setdefault(display, set()).add(area)
+            area.displays.setdefault(display, []).append(output)
+
+    def _has_room(self, area: Area, grown: int) -> bool:
+        """If not, `area` is marked as cut."""
+        has_room = grown <= 0 or self.size + grown <= NOTEBOOK_OUTPUT_BYTES
+        area.is_cut |= not has_room
+        return has_room
+
+    def _count(self, area: Area, grown: int) -> None:
         area.size += grown
         self.size += grown
 
-    def _update_display(self, content: dict[str, Any]) -> None:
-        for output in self._displays.get(
-            (content.get("transient") or {}).get("display_id", ""), ()
-        ):
-            output.update(data=content.get("data", {}), metadata=content.get("metadata", {}))
+    def _update_display(self, sender: Area, content: dict[str, Any]) -> None:
+        display = _display_id(content)
+        new = {key: content.get(key, {}) for key in ("data", "metadata")}
+        for area in self._displays.get(display, ()):
+            outputs = area.displays[display]
+            grown = sum(_size(output | new) - _size(output) for output in outputs)
+            if self._has_room(sender, grown):
+                self._count(area, grown)
+                for output in outputs:
+                    output.update(new)
 
-    def _update_widget(self, message: KernelMessage) -> None:
+    def _update_widget(self, sender: Area, message: KernelMessage) -> None:
         widget, data = message.content.get("comm_id", ""), message.content.get("data")
         state = data.get("state") if isinstance(data, dict) else None
         if not isinstance(state, dict) or not (widget in self._widgets or "_model_name" in state):
             return
         assert data
+        paths = map(tuple, data.get("buffer_paths", ()))
+        buffers = dict(zip(paths, message.buffers, strict=False))
+        sizes = {_EARLIER: 0} | {trait: _size({trait: value}) for trait, value in state.items()}
+        sizes |= {path: len(buffer) * 4 // 3 for path, buffer in buffers.items()}  # In Base64.
+        known = self._widget_sizes.get(widget, {})
+        grown = sum(size - known.get(part, 0) for part, size in sizes.items())
+        if not self._has_room(sender, grown):
+            return
+        self.size += grown
+        self._widget_sizes[widget] = known | sizes
         self._widgets.setdefault(widget, {}).update(state)
-        for path, buffer in zip(data.get("buffer_paths", ()), message.buffers, strict=False):
-            self._buffers.setdefault(widget, {})[tuple(path)] = buffer
+        self._buffers.setdefault(widget, {}).update(buffers)
         if self._widgets[widget]["_model_name"] == "OutputModel":
             area = self._widget_areas.setdefault(widget, Area())
             if "outputs" in state:
+                self.clear(area)
                 area.items = list(state["outputs"])
             if "msg_id" in state:
                 self._capturing.pop(widget, None)
@@ -189,14 +234,20 @@ def _add_text(area: Area, name: str, text: str) -> int:
     if not isinstance(stream, Stream) or stream.name != name:
         stream, grown = Stream(name), 100
         area.items.append(stream)
-    before = stream.size
-    stream.add(text)
-    return grown + stream.size - before
+    return grown + stream.add(text)
 
 
-def masked(outputs: list[Output], masker: Masker) -> list[Output]:
-    """Masks what was shown, and leaves the notebook's own structure and its images whole."""
-    return [_masked(output, masker) for output in outputs] if masker.secrets else outputs
+def _display_id(content: dict[str, Any]) -> str:
+    return str((content.get("transient") or {}).get("display_id") or "")
+
+
+def _size(value: Any) -> int:
+    return len(msgspec.json.encode(value))
+
+
+def _name_alone(error: Output) -> Output:
+    text = "[nbflow] The notebook has no room for this error. The log has it."
+    return error | {"evalue": text, "traceback": [f"{error['ename']}: {text}"]}
 
 
 def _masked(output: Output, masker: Masker) -> Output:
