@@ -116,10 +116,9 @@ def _masked(outcome: Outcome, masker: Masker) -> Outcome:
 
 def _shortened(outcome: Outcome) -> Outcome:
     """An error may quote a whole table. It is masked first, since a cut could split a secret."""
-    if not (failure := outcome.detail.failure):
-        return outcome
-    detail = replace(outcome.detail, failure=_reworded(failure, _cut))
-    return replace(outcome, reason=_cut(outcome.reason), detail=detail)
+    if failure := outcome.detail.failure:
+        outcome = replace(outcome, detail=replace(outcome.detail, failure=_reworded(failure, _cut)))
+    return replace(outcome, reason=_cut(outcome.reason))
 
 
 def _reworded(failure: Failure, change: Callable[[str], str]) -> Failure:

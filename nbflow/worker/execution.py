@@ -46,6 +46,7 @@ class Attempt:
     def __init__(self, spec: DagSpec, dag: DAG, job: Job, send: Callable[[Idle], None]) -> None:
         assert job.task is not None
         self._job, self._record, self._pid = job, job.task, os.getpid()
+        self._was_killed = False
         self._task: BaseOperator = dag.get_task(job.task.task_id)
         self._context = build_context(spec, job.run, job.task, dag)
         self._ti: TaskInstance = self._context["ti"]
@@ -135,7 +136,7 @@ class Attempt:
                 raise
             return None
         except raised.AirflowTaskTimeout:
-            callbacks.call_each(self._task.on_kill)
+            self._call_on_kill()
             raise
         finally:
             if limit:
@@ -147,8 +148,14 @@ class Attempt:
     def _on_termination(self, *_: object) -> None:
         if os.getpid() != self._pid:  # A worker of the task's own pool, being told to end.
             os._exit(128 + signal.SIGTERM)
-        callbacks.call_each(self._task.on_kill)
+        self._call_on_kill()
         raise raised.AirflowTaskTerminated("The task was asked to stop.")
+
+    def _call_on_kill(self) -> None:
+        """Once: after a timeout, the supervisor's signal follows if this call is slow."""
+        if not self._was_killed:
+            self._was_killed = True
+            callbacks.call_each(self._task.on_kill)
 
     def _resume(self, deferral: Deferral) -> Any:
         project = bridge.project()

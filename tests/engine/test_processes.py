@@ -1,11 +1,14 @@
 """Python tasks in real processes, forked and fresh."""
 
+from functools import partial
+
 import pytest
 
 from nbflow.client import Client
 from nbflow.model.base import utcnow
 from tests.support.commands import write
 from tests.support.notebooks import is_gone, log_of
+from tests.support.servers import wait_for
 
 HEADER = """import os, signal, subprocess, sys, time
 from datetime import timedelta
@@ -279,6 +282,58 @@ def test_a_timeout_ends_a_child_that_left_the_group(project):
     )
     assert tasks["slow"].state == "failed"
     assert is_gone(int((project.root / "stray").read_text()))
+
+
+def test_a_timeout_calls_on_kill_once_and_ends_a_child_that_ignores_it(project):
+    tasks = run(
+        project,
+        """
+        from nbflow import BaseOperator
+
+        class Job(BaseOperator):
+            def pre_execute(self, context):
+                self.child = subprocess.Popen(
+                    ["sleep", "999"], preexec_fn=lambda: signal.signal(15, signal.SIG_IGN)
+                )
+                print(os.getpid(), self.child.pid, file=open("pids", "w"), flush=True)
+
+            def execute(self, context):
+                time.sleep(999)
+
+            def on_kill(self):
+                print(self.task_id, file=open("killed", "a"), flush=True)
+                self.child.terminate()
+                os.waitpid(self.child.pid, 0)
+
+        with DAG("d"):
+            Job(task_id="job", execution_timeout=timedelta(seconds=0.5))
+    """,
+    )
+    assert tasks["job"].state == "failed" and "Timed out" in tasks["job"].reason
+    assert (project.root / "killed").read_text() == "job\n"
+    for pid in (project.root / "pids").read_text().split():
+        wait_for(partial(is_gone, int(pid)), "the task and its child to end")
+
+
+def test_a_death_after_the_result_was_sent_leaves_it_a_success(project):
+    tasks = run(
+        project,
+        """
+        @task(retries=1, retry_delay=timedelta(0))
+        def first():
+            os._exit = lambda status: os.kill(os.getpid(), signal.SIGKILL)
+            return os.getpid()
+
+        @task
+        def outlives(pid):
+            while os.path.exists(f"/proc/{pid}/cwd"):
+                time.sleep(0.01)
+
+        with DAG("d"):
+            outlives(first())
+    """,
+    )
+    assert [(task.state, task.try_number) for task in tasks.values()] == [("success", 1)] * 2
 
 
 def test_a_file_that_fails_only_when_its_run_loads_it_fails_the_task_with_its_error(project):

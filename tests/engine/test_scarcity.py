@@ -1,6 +1,5 @@
 """Too few descriptors, processes or bytes, and input past the stated limits."""
 
-import json
 import resource
 import sys
 
@@ -10,7 +9,7 @@ from nbflow.model import limits
 from nbflow.system import exits
 from tests.engine.test_processes import run as run_text
 from tests.support import commands
-from tests.support.notebooks import write_notebook
+from tests.support.notebooks import log_of, write_notebook
 
 FAN = """
     from nbflow import DAG, task
@@ -92,10 +91,45 @@ def test_running_out_of_memory_is_told_from_another_kill(project, monkeypatch):
     assert all("SIGKILL" in task.reason for task in tasks.values())
 
 
+def test_a_kernel_that_ran_out_of_memory_says_so(project, monkeypatch, tmp_path):
+    counter = commands.write(project.root / "oom", "3")
+    patch = f"""
+        from nbflow.system import exits
+        exits._out_of_memory_kills = lambda: int(open({str(counter)!r}).read())
+    """
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    commands.write(tmp_path / "site" / "sitecustomize.py", patch)
+    dies = "import os, pathlib; pathlib.Path('oom').write_text('4'); os.kill(os.getpid(), 9)"
+    cells = (f"[task:{name}, trigger_rule:all_done] {dies}" for name in "ab")
+    source = write_notebook(project.root / "n.ipynb", *cells)
+    for method in ("fork", "fresh"):
+        counter.write_text("3")
+        monkeypatch.setenv("NBFLOW_START_METHOD", method)
+        reasons = [task["reason"] for task in commands.run(source, expect=1)["tasks"]]
+        assert ["out of memory" in reason for reason in reasons] == [True, False], method
+        assert all("SIGKILL" in reason for reason in reasons)
+
+
+def test_a_task_is_mapped_over_as_many_items_as_the_setting_allows(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_MAX_MAP_LENGTH", "3")
+    tasks = run_text(
+        project,
+        """
+        with DAG("d"):
+            for name, width in {"fits": 3, "wide": 4}.items():
+                items = task(lambda n: list(range(n)), task_id=f"for_{name}")(width)
+                task(lambda n: n, task_id=name).expand(n=items)
+    """,
+    )
+    assert (tasks["fits"].state, tasks["fits"].map_index) == ("success", 2)
+    assert tasks["wide"].state == "failed" and "`max_map_length` is 3" in tasks["wide"].reason
+
+
 def test_odd_requests_and_large_values_harm_no_other_task(project):
     tasks = run_text(
         project,
         """
+        from nbflow import SkipTask
         from nbflow.authoring import bridge
 
         @task
@@ -119,8 +153,12 @@ def test_odd_requests_and_large_values_harm_no_other_task(project):
         def wordy():
             raise ValueError("x" * 1_000_000 + " at last")
 
+        @task
+        def skips():
+            raise SkipTask("x" * 1_000_000)
+
         with DAG("d", dagrun_timeout=timedelta.max):
-            huge_index(), garbles(), reads(large()), wordy()
+            huge_index(), garbles(), reads(large()), wordy(), skips()
     """,
     )
     assert tasks["huge_index"].state == "failed"
@@ -128,8 +166,15 @@ def test_odd_requests_and_large_values_harm_no_other_task(project):
     wordy = tasks["wordy"]
     assert len(wordy.reason + wordy.failure.traceback) < 3 * limits.ERROR_CHARACTERS
     assert "left to the log" in wordy.reason and wordy.reason.endswith("at last")
+    assert "x" * 1_000_000 in log_of(project, "wordy") and "x" * 1_000_000 in log_of(
+        project, "skips"
+    )
+    assert len(tasks["skips"].reason) < 2 * limits.ERROR_CHARACTERS
     assert tasks["reads"].xcom["return_value"] is True
-    assert len(json.dumps(tasks["large"].xcom)) < 10_000
+    preview = tasks["large"].xcom["return_value"]
+    assert "abab" in preview and len(preview) < 10_000
+    (stored,) = project.run_folder(1).glob("values/*")
+    assert stored.stat().st_size >= 100 * limits.MEGABYTE
 
 
 @linux_only
