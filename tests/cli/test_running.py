@@ -131,6 +131,8 @@ def test_the_example_project_runs_and_is_never_overwritten(cli):
     {
         "a.ipynb -p m 1": "no parameter 'm'",
         "a.ipynb -p n many": "'n' must be a whole number",
+        "untagged.ipynb -p n 2": "tagged 'parameters'",
+        "cut.ipynb": "cut.ipynb",
         "a.ipynb --conf {n:1}": "isn't valid JSON",
         "a.ipynb --conf [1]": "must be a JSON object",
         "a.ipynb --date someday": "isn't a date",
@@ -147,6 +149,8 @@ def test_the_example_project_runs_and_is_never_overwritten(cli):
 )
 def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     source = write_notebook(Path("a.ipynb"), "[parameters] n = 1").read_bytes()
+    write_notebook(Path("untagged.ipynb"), "n = 1")
+    Path("cut.ipynb").write_bytes(source[:-20])
     write_notebook(Path("pooled.ipynb"), "[task:a, pool:etl] 1")
     Path("pooled.py").write_text(
         "from nbflow import DAG, EmptyOperator\n"
@@ -157,6 +161,19 @@ def test_bad_input_exits_2_before_anything_runs(cli, project, words, cause):
     assert cause in done.err and cause in done.json["error"]
     assert Path("a.ipynb").read_bytes() == source
     assert not project.state.exists()
+
+
+def test_a_value_that_json_cannot_hold_exactly_is_still_shown(cli):
+    source = """
+        from decimal import Decimal
+        from nbflow import DAG, task
+
+        with DAG("odd"):
+            task(lambda: {(1, None): Decimal("1.5")}, task_id="a")()
+    """
+    result = cli("run", write(Path("odd.py"), source), "--json").json
+    assert xcoms(result) == {"a": {"return_value": {"(1, None)": "1.5"}}}
+    assert '{"(1, None)": "1.5"}' in cli("xcom", "odd").out
 
 
 def test_check_reports_each_file_of_a_folder(cli, project):

@@ -1,5 +1,6 @@
 import tomllib
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -74,6 +75,21 @@ def test_a_bad_schedule_writes_and_starts_nothing(client, arguments, cause):
         client.schedules.save("books/sales.ipynb", *arguments)
     assert not list(Path().rglob("*.toml"))
     assert not client.scheduler.status().enabled
+
+
+def test_a_schedule_saved_twice_keeps_its_days_and_its_zone_on_a_utc_host(client, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    monkeypatch.setattr(daemon, "start", daemon.status)
+    weekdays, zone = "0 8 * * 1-5", "Australia/Sydney"
+    client.schedules.save("books/sales.ipynb", weekdays, zone, {"day": "{{ ds }}"})
+    before = written()
+    saved = client.schedules.save("books/sales.ipynb", weekdays)
+    assert written() == before
+    times = [run.run_after.astimezone(ZoneInfo(zone)) for run in saved.next_runs]
+    assert {(each.hour, each.weekday() < 5) for each in times} == {(8, True)}
+
+    result = client.run("sales", date="2024-04-07T22:00Z")  # The Monday after clocks went back.
+    assert result.tasks[0].xcom["day"] == "2024-04-08"
 
 
 def test_another_notebooks_schedule_is_not_overwritten(client):

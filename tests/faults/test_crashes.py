@@ -174,6 +174,32 @@ def test_a_run_keeps_its_copy_when_its_file_changes(live, change):
         assert live.steps("end")[3:] == list("abxy" if change == "edited" else "abc")
 
 
+def test_a_task_that_is_edited_during_a_run_changes_only_in_the_next(live):
+    source = """
+        from nbflow import DAG, chain, task
+        from steps import step
+
+        @task
+        def second():
+            step({!r})
+
+        with DAG("a"):
+            chain(task(step, task_id="first", retries=1)("b"), second(), {})
+    """
+    write(live.project.dags / "a.py", source.format("old", ""))
+    _, run, _ = hold_at_b(live)
+    version = live.dag().version
+    write(live.project.dags / "a.py", source.format("new", "task(step)('added')"))
+    live.dag(where=lambda dag: dag.version != version)
+    os.kill(live.driver_pid(), signal.SIGKILL)  # So that nothing is left of it in memory.
+    live.started("b", times=2)
+    live.release("b")
+
+    assert list(live.tasks(live.ended(run).id)) == ["first", "second"]
+    live.ended(live.trigger())
+    assert live.steps("end") == ["b", "old", "b", "new", "added"]
+
+
 def test_a_notebook_saved_during_a_run_changes_only_the_next(live):
     def save(last):
         cells = ("from steps import step", "[task:b] step('b')", f"[task:c] step('{last}')")

@@ -3,6 +3,7 @@
 import json
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbflow.model.errors import InputError
+from nbflow.model.limits import CONF_BYTES, NESTING
 from nbflow.model.params import checked_conf, from_json
 from nbflow.model.spec import DagSpec, ParamSpec
 from nbflow.notebook.document import without_outputs
@@ -108,6 +110,24 @@ def test_a_wrong_value_is_refused(default, texts, words):
 def test_a_notebook_without_the_tag_takes_no_parameters():
     with pytest.raises(InputError, match=r"'n'.*tagged 'parameters'"):
         variables("n = 1", texts={"n": "2"})
+
+
+def test_no_default_is_hidden_by_the_text_or_the_type_of_another():
+    cell = """[parameters] s = "a=b"\nk: Literal["x", "y"] = "x"\n"""
+    found = variables(cell, texts={"s": "c=d", "k": "y"})
+    assert (found["s"], found["k"]) == ("c=d", "y")
+
+
+def test_a_value_is_taken_up_to_the_limits_and_refused_just_past_them():
+    def conf(value):
+        return checked_conf(DagSpec("d", "d.py", "d.py"), {"x": value}, {})
+
+    deepest = reduce(lambda inner, _: [inner], range(NESTING), 1)
+    longest = "a" * (CONF_BYTES - len('{"x": ""}'))
+    assert [conf(deepest), conf(longest)] == [{"x": deepest}, {"x": longest}]
+    for value, words in (([deepest], "nested at most 64"), (longest + "a", "1 MB")):
+        with pytest.raises(InputError, match=words):
+            conf(value)
 
 
 def test_no_later_default_undoes_an_override():

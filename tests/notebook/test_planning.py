@@ -99,6 +99,13 @@ def test_a_wrong_tag_names_its_cell(project, cells, number, words):
     assert words in error.message and f"Cell {number}" in error.message
 
 
+def test_a_notebook_with_too_many_tasks_is_refused(project, monkeypatch):
+    monkeypatch.setattr("nbflow.notebook.plan.TASKS_PER_DAG", 2)
+    assert len(spec_of(project, *["[task] 1"] * 2).tasks) == 2
+    (error,) = loaded(project, notebook(*["[task] 1"] * 3)).errors
+    assert "3 tasks, over the limit of 2" in error.message
+
+
 def test_a_cells_options_beat_the_dags(project):
     data = notebook("[task:a, retries:1, timeout:2m] 1", "[task:b] 2", retries=5, outlets="s3://x")
     data["cells"][0]["metadata"]["nbflow"] = {"retry_delay": 3}

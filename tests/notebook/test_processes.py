@@ -56,6 +56,14 @@ def test_ending_the_command_leaves_a_notebook_and_no_kernel(project, start, endi
     assert Client(project).runs.list("n")[0].state == "failed"
 
 
+def test_a_timeout_leaves_no_kernel_though_the_cell_ignores_interrupts(project):
+    setup = "import os, pathlib, signal, time\npathlib.Path('pid').write_text(str(os.getpid()))"
+    deaf = "[task:a, timeout:0.5] signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(999)"
+    result = run(write_notebook(project.root / "n.ipynb", setup, deaf), expect=1)
+    assert result["state"] == "failed" and "Timed out after 0.5 s" in result["reason"]
+    wait_for(lambda: is_gone(int((project.root / "pid").read_text())), "the kernel's end")
+
+
 def test_a_killed_host_loses_no_finished_tasks_output(project, start):
     retried = HANGS.replace("task:b", "task:b, retries:1, retry_delay:0")
     source = write_notebook(project.root / "n.ipynb", IMPORTS, "[task:a] print('done')", retried)
@@ -107,3 +115,12 @@ def test_sixteen_kernels_start_at_once(project):
     tasks = run(write(project.dags / "crowd.py", dag))["tasks"]
     assert [(task["state"], task["try_number"]) for task in tasks] == [("success", 1)] * 16
     assert len({task["xcom"]["x"] for task in tasks}) == 16
+
+
+def test_separate_runs_start_their_kernels_at_once(live):
+    write_notebook(live.project.dags / "a.ipynb", "x = 1", max_active_runs=16)
+    with Client(live.project) as client:
+        made = [client.runs.trigger("a").id for _ in range(16)]
+    live.start()
+    assert [live.ended(run).state for run in made] == ["success"] * 16
+    assert {live.tasks(run)["notebook"].try_number for run in made} == {1}

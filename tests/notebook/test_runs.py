@@ -12,8 +12,8 @@ import pytest
 from nbflow.model.lazy import skip_uri_grammar
 from nbflow.notebook.kernelspecs import installed_kernels
 from tests.support.commands import nbflow, run, states, write, xcoms
-from tests.support.notebooks import executed, is_gone, log_of, printed, write_notebook
-from tests.support.servers import require
+from tests.support.notebooks import executed, is_gone, log_of, notebook, printed, write_notebook
+from tests.support.servers import require, wait_for
 
 with skip_uri_grammar():
     import nbformat
@@ -58,7 +58,8 @@ def test_a_forked_and_a_fresh_kernel_both_do_what_run_all_does(project):
     given = ["-p", "r", "2", "-p", "z", "007", "-p", "on", "false", "-p", "s", ODD_TEXT]
     for number, method in enumerate(("fork", "fresh"), 1):
         env = os.environ | {"NBFLOW_START_METHOD": method, "LC_ALL": "C"}
-        values = xcoms(run(source, *given, "--date", "2030-01-31", env=env))
+        result = run(source, *given, "--date", "2030-01-31", env=env)
+        values = xcoms(result)
         assert values["given"]["given"] == [2.0, "007", False, ODD_TEXT, "“é”", "A=1", 7]
         assert values["waits"]["awaited"] == 5 and values["forks"]["mapped"] == [-1, -2]
         assert values["facts"]["seen"] == ["2030-01-31", 2.0, "facts", "b"]
@@ -66,6 +67,8 @@ def test_a_forked_and_a_fresh_kernel_both_do_what_run_all_does(project):
         assert (folder / "unclosed.txt").read_text() == "kept"
         log = log_of(project, "commands", number)
         assert "`exit 3` exited with status 3" in log and "status 4" in log
+        (notes,) = (task["notes"] for task in result["tasks"] if task["task_id"] == "commands")
+        assert "`exit 3` exited with status 3" in notes[0]
         assert "from a child" in log and "'python3'" in log_of(project, "given", number)
         found.append(values["facts"])
         outputs.append(executed(project, number))
@@ -78,6 +81,7 @@ def test_a_forked_and_a_fresh_kernel_both_do_what_run_all_does(project):
     cells, papermill = outputs[0]["cells"], outputs[0]["metadata"]["papermill"]
     assert cells[2]["metadata"]["tags"] == ["injected-parameters"]
     assert cells[6]["outputs"][0]["ename"] == "ZeroDivisionError"
+    assert "division by zero" in "".join(cells[6]["outputs"][0]["traceback"])
     assert [cell["execution_count"] for cell in cells[:7]] == [1, 2, 3, 4, 5, None, 6]
     assert (papermill["parameters"]["z"], papermill["exception"]) == ("007", None)
 
@@ -90,7 +94,9 @@ def test_each_way_to_fail_says_why_and_leaves_the_notebook(project):
         "[task:raises] print('so far')\nprices = {}\nprices['tea']",
         "print('never')",
         f"[task:asks, {always}] getpass.getpass()",
+        f"[task:prompts, retries:2, retry_delay:999, {always}] input('Name? ')",
         f"[task:exits, {always}] sys.exit(1)",
+        "print('never')",
         f"[task:script, {always}] %%bash\nfalse",
         f"""[task:hangs, timeout:0.5, {always}]
         child = subprocess.Popen(["sleep", "999"], start_new_session=True)
@@ -107,12 +113,14 @@ def test_each_way_to_fail_says_why_and_leaves_the_notebook(project):
     )
     done = nbflow("run", source, "--json", expect=1)
     result = json.loads(done.stdout)
-    failed = dict.fromkeys(["raises", "asks", "exits", "script", "hangs", "dies"], "failed")
+    names = ("raises", "asks", "prompts", "exits", "script", "hangs", "dies")
+    failed = dict.fromkeys(names, "failed")
     assert states(result) == failed | {"alert": "success", "work": "upstream_failed"}
     assert "KeyError: 'tea'" in done.stderr and "prices['tea']" in done.stderr
     assert "nbflow/notebook" not in done.stderr
     for task_id, words in {
         "asks": "no keyboard",
+        "prompts": "no keyboard",
         "exits": "SystemExit: 1",
         "script": "exit status 1",
         "hangs": "Timed out",
@@ -124,7 +132,7 @@ def test_each_way_to_fail_says_why_and_leaves_the_notebook(project):
     nbformat.validate(output)
     assert "so far" in printed(output) and "never" not in printed(output)
     statuses = "".join(cell["metadata"]["papermill"]["status"][0] for cell in output["cells"])
-    assert statuses == "cfpffffpfpcp" and output["metadata"]["papermill"]["exception"]
+    assert statuses == "cfpfffpffpfpcp" and output["metadata"]["papermill"]["exception"]
 
 
 @pytest.mark.parametrize("leave", ["sys.exit(0)", "exit()", "raise nbflow.SkipTask('no news')"])
@@ -251,6 +259,46 @@ def test_old_formats_run_and_give_valid_notebooks(project):
         nbformat.validate(executed(project, number))
 
 
+def test_tasks_whose_cells_share_an_id_or_have_none_are_resumed(project):
+    for name, ids in {"same": {"id": "same"}, "none": {}}.items():
+        data = notebook("[task] x = 1", f"[task] y = x + len(open({name!r}).read())")
+        data["cells"] = [{k: v for k, v in c.items() if k != "id"} | ids for c in data["cells"]]
+        source = write(project.root / f"{name}.ipynb", json.dumps(data))
+        first, second = states(run(source, expect=1))
+        write(project.root / name, "ab")
+        resumed = run(source, "--resume")
+        assert {step["task_id"]: step["kept"] for step in resumed["resumed"]} == {
+            first: True,
+            second: False,
+        }
+        assert xcoms(resumed)[second] == {"y": 3}
+
+
+def test_a_missing_kernel_has_a_stand_in_only_if_there_is_no_choice(project, monkeypatch):
+    only = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    install_kernel(project, monkeypatch, "only", only, language="snake")
+    source = write_notebook(project.root / "n.ipynb", "1", kernel="gone", language="snake")
+    run(source)
+    assert "in the kernel 'only'" in log_of(project, "notebook")
+    assert executed(project)["metadata"]["kernelspec"]["name"] == "only"
+
+    install_kernel(project, monkeypatch, "second", only, language="snake")
+    said = nbflow("run", source, expect=2).stderr
+    assert all(name in said for name in ("'gone'", "only", "second"))
+
+
+def test_a_kernels_sockets_are_closed_to_other_users(project):
+    code = """
+        import os, ipykernel
+        info = ipykernel.get_connection_info(unpack=True)
+        places = (info["ip"], ipykernel.get_connection_file())
+        found = [info["transport"], *(os.stat(os.path.dirname(p)).st_mode & 0o077 for p in places)]
+    """
+    result = run(write_notebook(project.root / "n.ipynb", code), umask=0)
+    assert xcoms(result)["notebook"]["found"] == ["ipc", 0, 0]
+    assert project.state.stat().st_mode & 0o077 == 0
+
+
 def test_a_kernel_that_cannot_start_says_why(project, monkeypatch):
     argv = [sys.executable, "-m", "no_such_kernel", "{connection_file}"]
     install_kernel(project, monkeypatch, "broken", argv)
@@ -288,7 +336,7 @@ def install_bare_python(project, monkeypatch, tmp_path):
     return other
 
 
-def test_another_environments_python_runs_without_nbflow(project, monkeypatch, tmp_path):
+def test_another_environments_python_runs_without_nbflow(project, monkeypatch, tmp_path, live):
     other = install_bare_python(project, monkeypatch, tmp_path)
     first = [
         "[parameters] n = 1",
@@ -305,6 +353,13 @@ def test_another_environments_python_runs_without_nbflow(project, monkeypatch, t
     assert "no checkpoints" in log_of(project, "a")
     write_notebook(source, *first, "[task:c] total = sum(items)", kernel="other")
     assert xcoms(run(source, "--resume"))["c"] == {"total": 7}
+
+    cell = "import sys; open('prefix', 'w').write(sys.prefix)"
+    write_notebook(project.dags / "a.ipynb", cell, kernel="other", schedule="@once")
+    live.start()
+    live.unpause()
+    wait_for(lambda: live.runs(state="success"), "the scheduled run")
+    assert (project.dags / "prefix").read_text() == str(other)
 
 
 def test_an_r_notebook_has_tags_parameters_retries_and_logs(project):

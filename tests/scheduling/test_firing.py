@@ -140,6 +140,24 @@ def test_clearing_a_run_of_an_earlier_schedule_repeats_no_tick(bench):
     assert [bench.turn("11:00"), bench.turn("18:00")] == [[], ["18:00"]]
 
 
+def test_hourly_made_daily_goes_on_and_repeats_no_day_though_an_old_run_is_cleared(bench):
+    airflow = {"dialect": Dialect.AIRFLOW_2, "dating": Dating.INTERVAL, "catchup": True}
+    day, start = timedelta(days=1), at("00:00") - timedelta(days=2)
+    bench.define("@hourly", most=99, start_date=start, **airflow)
+    while bench.turn("08:30"):
+        bench.finish()
+    hourly = runs_of(bench.database)
+    assert len(hourly) == 56
+
+    bench.define("@daily", now="08:40", start_date=start, **airflow)
+    with bench.database.write() as db:
+        run_edits.clear(db, hourly[0], [], at("08:45"))
+    for days in range(4):
+        bench.turn(at("09:00") + days * day)
+    daily = runs_of(bench.database)[len(hourly) :]
+    assert [run.logical_date for run in daily] == [at("00:00") + day, at("00:00") + 2 * day]
+
+
 def test_once_and_continuous(bench):
     bench.define("@once")
     assert [bench.turn("08:31"), bench.turn("08:32")] == [["08:30"], []]

@@ -1,5 +1,6 @@
 """The scheduler as a real process."""
 
+import json
 import os
 import shutil
 import signal
@@ -15,7 +16,7 @@ from nbflow.model.base import utcnow
 from nbflow.scheduler import consent, daemon
 from nbflow.store import dag_files, dags, variables
 from tests.support.commands import nbflow, write
-from tests.support.notebooks import write_notebook
+from tests.support.notebooks import is_gone, write_notebook
 from tests.support.servers import wait_for
 
 
@@ -69,6 +70,52 @@ def test_broken_and_hanging_files_harm_no_other(live, monkeypatch):
     wait_for(lambda: errors() == {"dags/_raises.py", "dags/_exits.py"}, "the errors")
     write(live.project.dags / "_hangs.py", "from nbflow import DAG\ndag = DAG('mended')")
     assert live.dag("mended").paused
+
+
+def test_a_file_that_never_finishes_loading_is_named_and_its_process_ended(project, monkeypatch):
+    monkeypatch.setenv("NBFLOW_LOAD_TIMEOUT", "1")
+    note = "print(os.getpid(), file=open('pid', 'w'), flush=True)"
+    write(project.dags / "hangs.py", f"import os, time\n{note}\nimport nbflow\ntime.sleep(999)")
+    (error,) = json.loads(nbflow("check", "--json", expect=2).stdout)["errors"]
+    assert error["file"] == "dags/hangs.py" and "`load_timeout`" in error["message"]
+    wait_for(lambda: is_gone(int((project.root / "pid").read_text())), "the loader's end")
+
+
+def test_a_triggered_dag_runs_its_tasks_whatever_its_start_date(live):
+    source = """
+        from datetime import datetime
+        from airflow import DAG
+        from airflow.decorators import task
+        from steps import step
+
+        for name, start in {"now": datetime.now(), "later": datetime(2999, 1, 1)}.items():
+            with DAG(name, schedule="@daily", start_date=start):
+                task(step)(name)
+    """
+    write(live.project.dags / "a.py", source)
+    live.start()
+    for name in ("now", "later"):
+        assert live.ended(live.trigger(name)).state == "success"
+    assert live.steps("end") == ["now", "later"]
+    assert nbflow("check").stdout.count("start_date seems to move") == 1
+
+
+def test_a_renamed_notebook_keeps_its_history_and_no_old_copy_runs(live):
+    cell = "with open('ran', 'a', encoding='utf-8') as file: file.write('“é”')"
+    source = write_notebook(live.project.root / "año 1 (v2).ipynb", cell)
+    nbflow("schedule", source.name, "1s", "--dag", "a", env=os.environ | {"LC_ALL": "C"})
+    write_notebook(live.project.dags / "clock.ipynb", schedule="1s")
+    wait_for(lambda: live.runs(state="success"), "a run")
+    assert (live.project.root / "ran").read_text("utf-8").startswith("“é”")
+
+    source.rename(source.with_name("other.ipynb"))
+    problem = live.dag(where=lambda dag: not dag.in_folder).problem
+    assert "a.dag.toml" in problem and source.name in problem
+    history = [run.id for run in live.runs()]
+    live.unpause("clock")
+    wait_for(lambda: len(live.runs("clock")) >= 2, "two more ticks")
+    assert source.name in nbflow("dags", "trigger", "a", expect=2).stderr
+    assert [run.id for run in live.runs()] == history
 
 
 def test_it_follows_files_their_inputs_variables_and_settings(live, monkeypatch):

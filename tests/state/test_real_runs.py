@@ -3,6 +3,9 @@
 import os
 import re
 import shlex
+from pathlib import Path
+
+import pytest
 
 from tests.state.random_notebooks import random_notebook
 from tests.state.test_against_run_all import run_all
@@ -45,7 +48,7 @@ def test_a_fix_resumes_and_a_clear_reruns_only_what_follows(project):
     assert states(run(path, expect=1)) == {"a": "success", "b": "success", "c": "failed"}
 
     write_notebook(path, *cells, "[task:c] next(g)")
-    assert "needs 'g'" in str(run(path, "--resume", expect=1))
+    assert re.search("needs 'g'.*Clear 'a'", run(path, "--resume", expect=1)["reason"])
 
     fixed = "[task:c] total = sum(items); day = context['ds'] == nbflow.context()['ds']"
     write_notebook(path, *cells, fixed)
@@ -55,6 +58,20 @@ def test_a_fix_resumes_and_a_clear_reruns_only_what_follows(project):
     nbflow("tasks", "clear", "fix", "-t", "^b$", "--downstream", "--yes")
     assert xcoms(run(path, "--resume"))["c"]["total"] == 3
     assert (project.dags / "ran").read_text() == "sabb"
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"damaged")])
+def test_a_resume_makes_a_lost_checkpoint_again(project, harm):
+    path = write_notebook(
+        project.root / "lost.ipynb",
+        "[task:a] " + mark("a") + "items = [1]",
+        "[task:b] items.append(2)\n" + FAIL_ONCE + "1 / 0",
+        "total = sum(items)",
+    )
+    run(path, expect=1)
+    harm(*project.run_folder(1).glob("checkpoints/a-*"))
+    assert xcoms(run(path, "--resume"))["b"]["total"] == 3
+    assert (project.root / "ran").read_text() == "aa"
 
 
 def test_a_dead_kernel_is_replaced_with_its_extensions_and_modules(project):

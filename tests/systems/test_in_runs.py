@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+from nbflow.client import Client
 from nbflow.scheduler.recovery import settle_dead
 from nbflow.store import runs
 from nbflow.store.database import Database
@@ -68,6 +69,10 @@ def test_a_password_reaches_its_task_and_nothing_that_is_kept(project, start_mai
     assert states(result) == {"shows": "failed", "env": "success", "template": "failed"}
     assert xcoms(result)["env"] == {"return_value": str(len(SECRET))}
     assert "*** mysql://me:***@" in project.log_path(1, "shows", -1, 1).read_text()
+    with Client(project) as client:
+        tasks = {task.task_id: task for task in client.runs.get("leaky").tasks}
+    assert tasks["env"].rendered["env"] == {"PASSWORD": "***"}
+    assert "***" in tasks["template"].reason and "***" in tasks["shows"].failure.traceback
     assert json.loads(slack.requests[0].body)["text"] == "shows: refused ***"
     assert "refused ***" in box[0].get_body().get_content()
     assert SECRET not in json.dumps(result) and leaks(project) == []

@@ -55,7 +55,18 @@ def test_the_day_that_clocks_change_in_madrid(text, day, times):
     assert times in (len(runs), local(runs, zone, "%H:%M"))
 
 
-@pytest.mark.parametrize("text", ["30 2 * * *", "0 0 * * *", "*/20 * * * *", "15 1-3 * * *", "1d"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "30 2 * * *",
+        "0 7,9 * * *",
+        "20 */4 * * *",
+        "0 0 * * *",
+        "*/20 * * * *",
+        "15 1-3 * * *",
+        "1d",
+    ],
+)
 @pytest.mark.parametrize(
     ("zone", "day"),
     [
