@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from nbflow.model.spec import (
 )
 
 _EVENTS = ("execute", "success", "failure", "retry", "skipped")
+_FROM_THE_CLOCK = r"(?m)^[^#\n]*start_date\W? *[=:] *[\w.]*\b(days_ago|today|yesterday|now)\("
 _SCHEMA_KINDS = {
     "string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list",
     "object": "dict",
@@ -209,6 +212,14 @@ def _document(dag: DAG) -> str:
     return text
 
 
+def _start_moves(dag: DAG) -> bool:
+    start = dag.start_date
+    if not start or start < utcnow() - timedelta(days=3650):
+        return False
+    source = "".join(linecache.getlines(dag.fileloc))
+    return bool(start.microsecond or re.search(_FROM_THE_CLOCK, source))
+
+
 def _warnings(dag: DAG) -> list[str]:
     found = [*dag.warnings, *(text for task in dag.tasks for text in task.load_warnings)]
     taken = arguments_of(BaseOperator).union(*map(arguments_of, dag.operator_classes))
@@ -218,7 +229,6 @@ def _warnings(dag: DAG) -> list[str]:
         found.append("Airflow 3 has no SLAs, so `sla` does nothing. Give the DAG a `deadline`.")
     if type(dag.timetable).generate_run_id is not Timetable.generate_run_id:
         found.append("The timetable's generate_run_id isn't used: runs get their usual ids.")
-    start = dag.start_date
-    if start and start.microsecond and start > utcnow() - timedelta(days=3650):
+    if _start_moves(dag):
         found.append("start_date seems to move with the clock, so runs may never come due. Fix it.")
     return found

@@ -49,6 +49,11 @@ GOOD = {
     + " ignore_first_depends_on_past=False)",
     "assets": OWN + "d = DAG('d', schedule=Asset('a') & (Asset('b') | Dataset('c')))",
     "warned": OWN + "d = DAG('d', start_date=datetime.now(), default_args={'retrys': 1})",
+    "today": OWN + "import pendulum\nd = DAG('d', start_date=pendulum.today('UTC').add(days=-1))",
+    "days_ago": "from airflow import DAG\nfrom airflow.utils.dates import days_ago\n"
+    "d = DAG('d', default_args={'start_date': days_ago(2)})",
+    "fixed": OWN + "# start_date=days_ago(1)\n"
+    "d = DAG('d', start_date=datetime(2100, 1, 1), tags=[str(datetime.now())])",
     "lambdas": OWN
     + "with DAG('d', params={'f': lambda: 1}):\n"
     + " PythonOperator(task_id='a', python_callable=lambda: 1, executor_config={'x': object()})",
@@ -138,6 +143,9 @@ def test_a_custom_timetable_is_listed(loaded):
 def test_a_moving_date_and_an_unused_default_are_warned_of(loaded):
     unused, moving = loaded["warned"].dags[0].warnings
     assert "retrys" in unused and "start_date" in moving
+    for name in ("today", "days_ago"):
+        assert moving in loaded[name].dags[0].warnings
+    assert not loaded["fixed"].dags[0].warnings
 
 
 def test_a_spec_holds_no_memory_address(loaded):
