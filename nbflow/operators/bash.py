@@ -13,13 +13,7 @@ from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
 from nbflow.authoring.trigger_values import check_code
 from nbflow.operators.python import FunctionOperator
-from nbflow.operators.shell import (
-    TOO_LONG,
-    SubprocessHook,
-    SubprocessResult,
-    describe_exit,
-    exit_codes,
-)
+from nbflow.operators.shell import TOO_LONG, SubprocessHook, SubprocessResult, exit_codes
 
 
 class ShellOperator(BaseOperator):
@@ -95,11 +89,11 @@ class BashOperator(ShellOperator):
 
     def execute(self, context: Context) -> Any:
         code, last_line = self.run_bash_command(context)
-        ending = f"The command {describe_exit(code)}"
+        ending = f"The command {self.subprocess_hook.describe_exit(code)}"
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"{ending}, which skips the task.")
         if code:
-            quotable = 0 < len(last_line) <= 500
+            quotable = 0 < len(last_line) <= 500 and not self.subprocess_hook.ran_out_of_memory
             raise AirflowException(f"{ending}: {last_line}" if quotable else f"{ending}.")
         if last_line == TOO_LONG and self.do_xcom_push:
             raise AirflowFailException(
@@ -136,5 +130,5 @@ class BashSensor(ShellOperator, StatelessSensor):
     def poke(self, context: Context) -> bool:
         code = self.run_bash_command(context).exit_code
         if code and self.retry_exit_code not in (None, code):
-            raise AirflowFailException(f"The command {describe_exit(code)}.")
+            raise AirflowFailException(f"The command {self.subprocess_hook.describe_exit(code)}.")
         return code == 0

@@ -11,7 +11,7 @@ from pathlib import Path
 from nbflow.authoring.exceptions import AirflowException, AirflowFailException
 from nbflow.model.errors import NbflowError
 from nbflow.operators.clients import ClientHook, known_secrets
-from nbflow.operators.shell import SubprocessHook, describe_exit
+from nbflow.operators.shell import SubprocessHook
 
 
 def find_program(name: str) -> str:
@@ -39,7 +39,7 @@ class ProgramHook(ClientHook):
         )
         if result.exit_code:
             raise AirflowException(
-                f"{Path(command[0]).name} {describe_exit(result.exit_code)} "
+                f"{Path(command[0]).name} {self._subprocess.describe_exit(result.exit_code)} "
                 f"(connection {self.get_conn_id()!r}). Its output is in the log."
             )
 

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import signal
 import subprocess
 from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -12,8 +13,11 @@ from typing import IO, Any, NamedTuple
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.trigger_values import check_code
 from nbflow.model.limits import LINE_BYTES, MEGABYTE
+from nbflow.system import memory
+from nbflow.system.exits import OUT_OF_MEMORY, ExitReader
 
 TOO_LONG = f"[a line of over {LINE_BYTES // MEGABYTE} MB]"
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # A shell reports its child's as the second.
 
 
 class SubprocessResult(NamedTuple):
@@ -26,6 +30,7 @@ class SubprocessHook:
 
     def __init__(self) -> None:
         self.sub_process: subprocess.Popen[bytes] | None = None
+        self.ran_out_of_memory = False
 
     def run_command(
         self,
@@ -41,6 +46,8 @@ class SubprocessHook:
             raise AirflowException(f"Can't run a command in {cwd}: there is no such folder.")
         with ExitStack() as stack:
             folder = cwd or stack.enter_context(scratch_folder())
+            exits = ExitReader()
+            stack.enter_context(memory.kills.watched())
             try:
                 self.sub_process = process = subprocess.Popen(
                     command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd=folder, env=env
@@ -49,7 +56,17 @@ class SubprocessHook:
                 raise AirflowException(f"Can't run {command[0]}: {error.strerror}.") from None
             assert process.stdout is not None
             line = _copy_to_log(stack.enter_context(process.stdout), output_encoding)
-            return SubprocessResult(process.wait(), line)
+            code = process.wait()
+            self.ran_out_of_memory = code in _KILLED and exits.ran_out_of_memory()
+            return SubprocessResult(code, line)
+
+    def describe_exit(self, code: int) -> str:
+        """Of the latest command. Completes a sentence such as "The command ..."."""
+        if self.ran_out_of_memory:
+            return OUT_OF_MEMORY
+        if code >= 0:
+            return f"exited with status {code}"
+        return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
     def send_sigterm(self) -> None:
         """Lets the command and its children clean up, before the whole task is killed."""
@@ -97,11 +114,3 @@ def scratch_folder() -> "TemporaryDirectory[str]":
 
 def exit_codes(codes: int | Container[int] | None) -> Container[int]:
     return [codes] if isinstance(codes, int) else codes or ()
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    import signal
-
-    return f"was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -19,7 +19,7 @@ from nbflow.model import signatures
 from nbflow.operators.branch import BranchMixIn
 from nbflow.operators.environments import Recipe, environment
 from nbflow.operators.python import FunctionOperator, PythonOperator
-from nbflow.operators.shell import SubprocessHook, describe_exit, exit_codes, scratch_folder
+from nbflow.operators.shell import SubprocessHook, exit_codes, scratch_folder
 
 SERIALIZERS = ("pickle", "cloudpickle", "dill")
 GUEST_SCRIPT = Path(__file__).with_name("guest.py")
@@ -101,12 +101,13 @@ class OtherPythonOperator(SentFunctionOperator, PythonOperator):
             variables = {**(os.environ if self.inherit_env else {}), **(self.env_vars or {})}
             script = str(folder / GUEST_SCRIPT.name)
             code = self.subprocess_hook.run_command([python, "-u", script], variables, cwd=".")[0]
+            ending = self.subprocess_hook.describe_exit(code)
             if code in self.skip_on_exit_code:
-                raise AirflowSkipException(f"The function {describe_exit(code)}.")
+                raise AirflowSkipException(f"The function {ending}.")
             if (folder / "error").exists():
                 raise AirflowException((folder / "error").read_text(encoding="utf-8"))
             if code:
-                raise AirflowException(f"{python} {describe_exit(code)}.")
+                raise AirflowException(f"{python} {ending}.")
             result = folder / "result"
             return pickle.loads(result.read_bytes()) if result.exists() else None
 

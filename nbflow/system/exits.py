@@ -4,9 +4,11 @@ import os
 import signal
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
+
+from nbflow.system import memory
 
 OWNER_VARIABLE = "NBFLOW_OWNER"
+OUT_OF_MEMORY = "ran out of memory and was killed by the system (SIGKILL)"
 
 # `signal.signal` without its search for the old handler's name, which costs a new fork 50 pages.
 set_handler = import_module("_signal").signal
@@ -43,21 +45,15 @@ def kill_owned(owner: str, number: int = signal.SIGKILL) -> None:
                 process.send_signal(number)
 
 
-def _out_of_memory_kills() -> int:
-    for name in ("/sys/fs/cgroup/memory.events", "/proc/vmstat"):
-        with suppress(OSError, IndexError):
-            return int(Path(name).read_text().split("oom_kill ")[1].split()[0])
-    return 0
-
-
 class ExitReader:
-    """Tells an out-of-memory kill from another by the system's count of them."""
+    """Tells an out-of-memory kill from another. Make one as a process begins a piece of work."""
 
     def __init__(self) -> None:
-        self.reset()
+        self._earlier_kills = memory.kills.count()
 
-    def reset(self) -> None:
-        self._kills = _out_of_memory_kills()
+    def ran_out_of_memory(self) -> bool:
+        """Ask once, of a process that SIGKILL has just ended."""
+        return memory.kills.claim(after=self._earlier_kills)
 
     def describe(self, code: int | None) -> str:
         """Completes a sentence such as "The task's process ..."."""
@@ -66,7 +62,6 @@ class ExitReader:
         if code >= 0:
             return f"exited with status {code}"
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-        if code == -signal.SIGKILL and _out_of_memory_kills() > self._kills:
-            self._kills += 1
-            return f"ran out of memory and was killed by the system ({name})"
+        if code == -signal.SIGKILL and self.ran_out_of_memory():
+            return OUT_OF_MEMORY
         return f"was killed by {name}"

@@ -34,7 +34,7 @@ class Host:
     def start(self, attempt: Attempt) -> None:
         self.attempts[attempt.job.id] = attempt
         attempt.interrupt = lambda reason: self._stop(attempt, reason)
-        self.child.send(attempt.job)
+        self.child.give(attempt.job)
 
     def close(self) -> None:
         self.child.control.finish_sending()

@@ -14,6 +14,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from nbflow.model.messages import Begin, Exited, Message, Ready, Spawned, Step
+from nbflow.system import memory
 from nbflow.system.exits import OWNER_VARIABLE
 from nbflow.system.project import SCRATCH_VARIABLE
 from nbflow.worker.forkserver import ID_BYTES
@@ -71,6 +72,7 @@ class Fresh:
         except OSError as error:
             child.could_not_start(error)
             return
+        memory.put_ahead_of_us(process.pid)  # Before its orders, so that each fork inherits it.
         child.handed_over(orders)
         child.pid = process.pid
         loop.call_soon(child.started, process.pid)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from nbflow.model.messages import Begin, Idle, Job, JobKind, Message, Outcome, Ready, Step
 from nbflow.model.spec import PinnedDag, TaskSpec
+from nbflow.system import memory
 from nbflow.worker.attempts import Attempt
 from nbflow.worker.executor import Report
 from nbflow.worker.hosts import Host
@@ -27,10 +28,13 @@ class LocalExecutor:
         self._attempts: dict[int, Attempt] = {}
         self._runs: dict[int, dict[str, _RunProcesses]] = {}  # By run, then version.
         self._triggerers: dict[str, tuple[Host, Forking]] = {}  # By version: runs share one.
+        self._next_count: TimerHandle | None = None
 
     def start(self, job: Job, dag: PinnedDag, task: TaskSpec | None) -> None:
         attempt = self._attempts[job.id] = Attempt(self._servers.supervisor, job, task, self._done)
         attempt.echo = self.echo
+        if not self._next_count:
+            self._count_kills()
         try:
             self._start(attempt, dag, task)
         except OSError as error:
@@ -45,8 +49,6 @@ class LocalExecutor:
         versions = self._runs.setdefault(job.run.id, {})
         if job.run.version not in versions:
             self._servers.renew_if_stale()
-            if len(self._attempts) == 1:  # Whatever ran out of memory until now was not ours.
-                self._servers.supervisor.exits.reset()
             for old in [version for version, each in versions.items() if not each.jobs]:
                 versions.pop(old).close()
             versions[job.run.version] = _RunProcesses(self._servers, job.run.id, dag, self._report)
@@ -63,6 +65,13 @@ class LocalExecutor:
     def close(self) -> None:
         for run in list(self._runs):
             self.release(run)
+
+    def _count_kills(self) -> None:
+        self._next_count = None
+        if self._attempts:
+            memory.kills.count()
+            loop = self._servers.supervisor.loop
+            self._next_count = loop.call_later(memory.LOOK_SECONDS, self._count_kills)
 
     def _done(self, outcome: Outcome) -> None:
         job = self._attempts.pop(outcome.job).job
@@ -170,8 +179,7 @@ class _RunProcesses:
                 (Step("nbflow.worker.python_dags:pin_spec", self._dag.spec),), _TASK.entry
             )
         child = self._spares.pop(0) if self._spares else launch(self._launcher(), orders)
-        child.send(attempt.job)
-        child.is_busy = True
+        child.give(attempt.job)
 
         def hear(message: Message) -> None:
             match message:

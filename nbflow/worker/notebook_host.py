@@ -32,6 +32,7 @@ from nbflow.notebook.attempt import Attempt
 from nbflow.notebook.kernels.provisioning import KernelProcess, start_fresh
 from nbflow.notebook.reports import write_copies
 from nbflow.notebook.running import NotebookRun
+from nbflow.system import memory
 from nbflow.system.channel import Channel
 from nbflow.worker.notebook_sources import source_of
 
@@ -48,8 +49,9 @@ def main(channel: Channel) -> None:
         return
     host = Host(channel, assignment.dag)
     try:
-        while message := channel.receive():
-            host.hear(message)
+        with memory.kills.watched():
+            while message := channel.receive():
+                host.hear(message)
     finally:
         host.abandon()
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbflow.model.errors import summary
-from nbflow.model.messages import Begin, Call, Message, Ready, Reply
+from nbflow.model.messages import Begin, Call, Job, Message, Ready, Reply
 from nbflow.system.exits import ExitReader, descendants, kill_group, kill_tree
 from nbflow.system.project import Project
 from nbflow.system.remote import answer
@@ -36,7 +36,6 @@ class Supervisor:
         self.project, self.loop = project, loop
         self.id = os.urandom(8).hex()
         self.children: set[Child] = set()
-        self.exits = ExitReader()
 
     @cached_property
     def services(self) -> "StoreServices":
@@ -95,6 +94,7 @@ class Child:
         self._decoder = _Decoder("replace")
         self._held: list[Message] | None = []
         self._reads = 0
+        self._exits = ExitReader()
         self._doomed = self._has_steps = False
         supervisor.children.add(self)
 
@@ -114,7 +114,12 @@ class Child:
 
     def ending(self, code: int | None) -> str:
         """Completes a sentence such as "The task's process ..."."""
-        return self.fault or self.supervisor.exits.describe(code)
+        return self.fault or self._exits.describe(code)
+
+    def give(self, work: Job | Begin) -> None:
+        self.is_busy = True
+        self._exits = ExitReader()  # Whatever ran out of memory until now was another process.
+        self.send(work)
 
     def send(self, message: Message) -> None:
         if self._held is None:
@@ -131,8 +136,8 @@ class Child:
 
     def assign(self, orders: Begin) -> None:
         """For one that has stood by."""
-        self.is_busy, self._has_steps, self.tail = True, bool(orders.steps), ""
-        self.send(orders)
+        self._has_steps, self.tail = bool(orders.steps), ""
+        self.give(orders)
         if self.pid is not None:
             self.supervisor.loop.call_soon(self.started, self.pid)
 

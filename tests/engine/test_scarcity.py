@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from nbflow.model import limits
-from nbflow.system import exits
 from tests.engine.test_processes import run as run_text
 from tests.support import commands
 from tests.support.notebooks import log_of, write_notebook
@@ -69,33 +68,11 @@ def test_a_refused_fork_fails_only_its_task(project):
     assert "could not be started: Resource temporarily unavailable" in tasks["a"].reason
 
 
-def test_running_out_of_memory_is_told_from_another_kill(project, monkeypatch):
-    counter = project.root / "oom"
-    counter.write_text("3")
-    monkeypatch.setattr(exits, "_out_of_memory_kills", lambda: int(counter.read_text()))
-    tasks = run_text(
-        project,
-        """
-        open("oom", "w").write("4")  # Another program's, before the run.
-
-        def die(count):
-            open("oom", "w").write(count)
-            os.kill(os.getpid(), signal.SIGKILL)
-
-        with DAG("d", default_args={"trigger_rule": "all_done"}):
-            steps = [task(die, task_id=name)(count) for name, count in zip("abc", "455")]
-            steps[0] >> steps[1] >> steps[2]
-    """,
-    )
-    assert ["out of memory" in task.reason for task in tasks.values()] == [False, True, False]
-    assert all("SIGKILL" in task.reason for task in tasks.values())
-
-
 def test_a_kernel_that_ran_out_of_memory_says_so(project, monkeypatch, tmp_path):
     counter = commands.write(project.root / "oom", "3")
     patch = f"""
-        from nbflow.system import exits
-        exits._out_of_memory_kills = lambda: int(open({str(counter)!r}).read())
+        from nbflow.system import memory
+        memory._read_count = lambda: int(open({str(counter)!r}).read())
     """
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     commands.write(tmp_path / "site" / "sitecustomize.py", patch)

@@ -11,7 +11,7 @@ from nbflow.authoring.operator import BaseOperator
 from nbflow.operators.s3.hook import S3Hook
 from nbflow.operators.s3.operators import S3Operator, s3_fields
 from nbflow.operators.sftp import SFTPHook
-from nbflow.operators.shell import SubprocessHook, describe_exit
+from nbflow.operators.shell import SubprocessHook
 from nbflow.operators.sql.operators import database_hook
 
 
@@ -70,8 +70,9 @@ class S3FileTransformOperator(BaseOperator):
             (result := Path(folder, "result")).touch()
             files = (source.download_file(self.source_s3_key, local_path=folder), result)
             command = list(map(str, (self.transform_script, *files, *self.script_args)))
-            if code := SubprocessHook().run_command(command, cwd=".").exit_code:
-                raise AirflowException(f"{self.transform_script} {describe_exit(code)}.")
+            hook = SubprocessHook()
+            if code := hook.run_command(command, cwd=".").exit_code:
+                raise AirflowException(f"{self.transform_script} {hook.describe_exit(code)}.")
             destination = S3Hook(self.dest_aws_conn_id, verify=self.dest_verify)
             destination.load_file(result, self.dest_s3_key, replace=self.replace)
 
