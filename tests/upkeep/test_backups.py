@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+import tarfile
 
 import pytest
 
@@ -107,3 +108,29 @@ def test_a_migration_backs_up_first_and_a_newer_format_is_refused(database, proj
     monkeypatch.setattr(schema, "REVISIONS", ("older",))
     with pytest.raises(StoreError, match="newer nbflow"):
         schema.prepare(database.engine, project)
+
+
+def test_a_restore_needs_no_python_with_tar_filters(database, project, monkeypatch):
+    folder = project.run_folder(fill(database))
+    (folder / "twin").hardlink_to(folder / "logs/a.log")
+    backup, extract = backups.back_up(database), tarfile.TarFile.extractall
+    monkeypatch.setattr(
+        tarfile.TarFile, "extractall", lambda self, path, members=None: extract(self, path, members)
+    )
+    backups.restore(database, backup)
+    assert (folder / "twin").samefile(folder / "logs/a.log")
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.LNKTYPE, tarfile.SYMTYPE])
+@pytest.mark.parametrize("outside", ["../../stray", "{root}/stray"])
+def test_a_backup_that_leads_out_of_the_project_is_refused(database, project, kind, outside):
+    fill(database)
+    backup, outside = backups.back_up(database), outside.format(root=project.root)
+    member = tarfile.TarInfo(outside)
+    if kind != tarfile.REGTYPE:
+        member.name, member.linkname, member.type = "runs/link", outside, kind
+    with tarfile.open(backup, "a") as archive:
+        archive.addfile(member)
+    with pytest.raises(InputError, match="leads out"):
+        backups.restore(database, backup)
+    assert not (project.root / "stray").exists()

@@ -132,7 +132,9 @@ def _unpack(backup: Path, folder: Path) -> None:
             shutil.copytree(backup / _RUNS, folder / _RUNS)
     elif tarfile.is_tarfile(backup):
         with tarfile.open(backup) as archive:
-            archive.extractall(folder, filter="data")
+            # Python has filters of its own only from 3.11.4, and Debian 12 has 3.11.2.
+            archive.extraction_filter = lambda member, _: member
+            archive.extractall(folder, _plain_files(archive))
     else:
         shutil.copyfile(backup, folder / _DATABASE)
     with suppress(sqlite3.Error), closing(sqlite3.connect(folder / _DATABASE)) as db:
@@ -140,6 +142,18 @@ def _unpack(backup: Path, folder: Path) -> None:
         if db.execute("PRAGMA quick_check").fetchone()[0] == "ok":
             return
     raise InputError(f"{backup} isn't a backup of nbflow's, or is damaged. Nothing was changed.")
+
+
+def _plain_files(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """As our own private files. Without symbolic links, a name alone tells where one lands."""
+    for member in archive:
+        for name in map(Path, (member.name, member.linkname)):
+            if name.is_absolute() or ".." in name.parts:
+                raise tarfile.TarError(f"{member.name} leads out of the project")
+        if member.isfile() or member.islnk():
+            member.mode, member.uid, member.gid = 0o600, os.getuid(), os.getgid()
+            member.uname = member.gname = ""
+            yield member
 
 
 def _require_history(database: Database) -> None:
