@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from nbflow.scheduler.stamps import stamp_of
 from nbflow.system.filesystems import is_networked
 from nbflow.system.project import Project
 
 log = logging.getLogger("nbflow.scheduler")
 
 _OF_INTEREST = (".py", ".ipynb", ".toml", ".cfg", ".airflowignore")
+_POLL_SECONDS = 0.7
 
 
 class Watcher:
@@ -20,7 +22,6 @@ class Watcher:
     def __init__(self, project: Project, changed: Callable[[], None]) -> None:
         """`changed` is called from another thread."""
         self._project, self._changed = project, changed
-        self._polls = is_networked(project.root)  # Other machines' writes raise no events here.
         self._watched: dict[Path, int] = {}
         self._folders: set[Path] = set()
         self._inputs: set[Path] = set()
@@ -48,15 +49,27 @@ class Watcher:
 
     def _watch(self, folders: list[Path], stop: threading.Event) -> None:
         try:
-            self._report(folders, stop, self._polls)
+            # Other machines' writes raise no events here.
+            (self._poll if is_networked(*folders) else self._listen)(folders, stop)
         except FileNotFoundError:
             self._watched = {}
             self._changed()
         except (OSError, RuntimeError) as error:  # Such as the system's limit on watches.
             log.warning("Can't watch for changes (%s), so polling for them", error)
-            self._report(folders, stop, True)
+            self._poll(folders, stop)
 
-    def _report(self, folders: list[Path], stop: threading.Event, polls: bool) -> None:
+    def _poll(self, folders: list[Path], stop: threading.Event) -> None:
+        """The library's own polling compares whole seconds, and so misses a quick second save."""
+        before = None
+        while not stop.is_set():
+            paths = (path for folder in folders for path in _entries(folder))
+            stamps = {path: stamp_of(path) for path in paths if self._matters(path)}
+            if stamps != before:
+                self._changed()
+            before = stamps
+            stop.wait(_POLL_SECONDS)
+
+    def _listen(self, folders: list[Path], stop: threading.Event) -> None:
         from watchfiles import watch
 
         batches = watch(
@@ -68,8 +81,6 @@ class Watcher:
             stop_event=stop,
             rust_timeout=300,
             yield_on_timeout=True,
-            force_polling=polls or None,
-            poll_delay_ms=700,
             ignore_permission_denied=True,
         )
         for number, changes in enumerate(batches):
@@ -86,6 +97,13 @@ class Watcher:
         if path.parent in self._folders:
             return path.name.lower().endswith(_OF_INTEREST) or path.is_dir()
         return path.parent == self._project.root and path.suffix in (".py", ".toml", ".cfg")
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except OSError:  # It has gone, which is a change too.
+        return []
 
 
 def _can_watch(path: Path) -> bool:

@@ -4,6 +4,7 @@ import select
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -90,7 +91,7 @@ class Database:
     def _sqlite_engine(self) -> sa.Engine:
         engine = sa.create_engine(self.url, connect_args={"timeout": LOCK_WAIT_SECONDS})
         # WAL needs shared memory, which network file systems don't give.
-        journal = "TRUNCATE" if is_networked(self.project.state) else "WAL"
+        journal = "TRUNCATE" if is_networked(Path(self.url.database or "")) else "WAL"
 
         @sa.event.listens_for(engine, "connect")
         def configure(connection: Any, _: Any) -> None:

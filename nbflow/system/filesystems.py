@@ -12,10 +12,12 @@ _NETWORKED = (
 )
 
 
-def is_networked(folder: Path) -> bool:
-    folder = folder.resolve()
-    mounts = [
-        each for each in psutil.disk_partitions(all=True) if folder.is_relative_to(each.mountpoint)
-    ]
-    nearest = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
-    return nearest is not None and bool(nearest.fstype.startswith(_NETWORKED))
+def is_networked(*paths: Path) -> bool:
+    """Whether any of them is."""
+    # Of two mounts in one place, as autofs leaves, the later counts.
+    kinds = {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
+
+    def kind(path: Path) -> str:
+        return next((kinds[at] for at in map(str, (path, *path.parents)) if at in kinds), "")
+
+    return any(kind(path.resolve()).startswith(_NETWORKED) for path in paths)

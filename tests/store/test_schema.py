@@ -81,7 +81,8 @@ def test_the_first_format_is_backed_up_and_upgraded_with_every_row(database):
         return {table.name: db.execute(table.select()).all() for table in kept}
 
     database.project.create()
-    kept = tables.metadata.sorted_tables
+    # The stored project has no processes, and their table has gained a column.
+    kept = [table for table in tables.metadata.sorted_tables if table is not tables.processes]
     stored, old = sa.create_engine("sqlite://"), sa.create_engine(database.url)
     with stored.connect() as source, old.begin() as target:
         source.connection.executescript((FORMATS / "0001/database.sql").read_text())
@@ -138,6 +139,15 @@ def test_sqlite_syncs_fully_and_avoids_wal_on_a_network_disk(
         assert db.exec_driver_sql("PRAGMA journal_mode").scalar() == journal
         assert db.exec_driver_sql("PRAGMA synchronous").scalar() == 2
     assert project.state.stat().st_mode & 0o077 == 0
+
+
+def test_a_database_that_lies_on_a_network_disk_by_itself_avoids_wal(
+    project, monkeypatch, tmp_path
+):
+    (share := tmp_path / "share").mkdir()
+    monkeypatch.setattr(database_module, "is_networked", lambda path: path.is_relative_to(share))
+    with Database(project, f"sqlite:///{share}/team.db").read() as db:
+        assert db.exec_driver_sql("PRAGMA journal_mode").scalar() == "truncate"
 
 
 def test_a_locked_database_is_named(project, monkeypatch):
