@@ -159,3 +159,4 @@ class ProcessRecord(Record):
     version: str
     started_at: datetime
     beat_at: datetime
+    boot: str = ""  # Of its machine, where that is known: each boot gives out the same pids.

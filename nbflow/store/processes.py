@@ -2,7 +2,10 @@
 
 import os
 import time
+from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -27,7 +30,7 @@ def this_process(
 ) -> ProcessRecord:
     pid = os.getpid()
     birth = _birth(psutil.Process(pid))
-    return ProcessRecord(id or new_id(), role, _host(), pid, birth, __version__, now, now)
+    return ProcessRecord(id or new_id(), role, _host(), pid, birth, __version__, now, now, _boot())
 
 
 def beat(db: sa.Connection, process: ProcessRecord, now: datetime) -> None:
@@ -54,6 +57,8 @@ def is_dead(process: ProcessRecord) -> bool:
 
 def runs_here(process: ProcessRecord) -> bool:
     """Whatever the host is called by now: a laptop's name can follow its network."""
+    if process.boot not in ("", _boot()):
+        return False
     try:
         found = psutil.Process(process.pid)
         is_same = process.host.endswith(f"/{_space()}") and abs(_birth(found) - process.birth) <= 2
@@ -83,6 +88,13 @@ class Silence:
 def _birth(process: psutil.Process) -> float:
     # Counted from boot on Linux, where the creation time moves when the clock is set.
     return float(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0))
+
+
+@cache
+def _boot() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
 
 
 def _host() -> str:

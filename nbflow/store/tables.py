@@ -250,6 +250,7 @@ processes = sa.Table(
     sa.Column("version", sa.Text, nullable=False),
     sa.Column("started_at", Moment, nullable=False),
     sa.Column("beat_at", Moment, nullable=False),
+    sa.Column("boot", sa.Text, nullable=False, server_default=""),
 )
 
 users = sa.Table(

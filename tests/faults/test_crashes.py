@@ -14,9 +14,10 @@ import psutil
 import pytest
 
 from nbflow.client import Client
+from nbflow.model.base import utcnow
 from nbflow.scheduler import daemon
 from nbflow.scheduler.upkeep import backups
-from nbflow.store import snapshots, tables
+from nbflow.store import processes, snapshots, tables
 from nbflow.store.database import LOCK_WAIT_SECONDS
 from nbflow.system.project import Project
 from tests.support.commands import nbflow, write
@@ -230,6 +231,24 @@ def test_a_restarted_container_waits_for_no_process_of_the_old_one(on_sqlite, li
 
     assert not daemon.status(live.database).running
     assert Client(live.project).runs.find("a").state == "queued"
+    live.release("b")
+    live.start()
+    assert live.ended(run).state == "success"
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="Elsewhere a process's birth is a date")
+def test_a_process_that_has_the_pid_of_one_before_a_reboot_is_not_taken_for_it(live):
+    write_chain(live)
+    _, run, _ = hold_at_b(live)
+    live.kill_everything()
+    for note in live.project.state.glob("process-*"):
+        note.unlink()
+    twin = processes.this_process("driver", utcnow())  # It began as long after its own boot.
+    with live.database.write() as db:
+        assert {each.boot for each in processes.find(db)} == {twin.boot} != {""}
+        db.execute(tables.processes.update().values(pid=twin.pid, birth=twin.birth, boot="earlier"))
+
+    assert not daemon.status(live.database).running
     live.release("b")
     live.start()
     assert live.ended(run).state == "success"
