@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from nbflow.model.base import utcnow
 from nbflow.model.errors import StoreError
 from nbflow.store import dialects, tables
+from nbflow.system.files import sync_folder
 from nbflow.system.project import Project
 
 _BATCH = 2_000
@@ -38,6 +39,7 @@ def write(source: sa.Connection, path: Path) -> None:
         else:
             _write_rows(source.engine, partial)
         os.replace(partial, path)
+        sync_folder(path.parent)
     except (OSError, sqlite3.Error) as error:
         partial.unlink(missing_ok=True)
         raise StoreError(f"Can't back up the database to {path}: {error}.") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nbflow.model.errors import InputError
 from nbflow.system.airflow_options import Sections, all_options, option_text
-from nbflow.system.files import STATE_FOLDER
+from nbflow.system.files import STATE_FOLDER, replacing
 from nbflow.system.settings import Settings, read_settings
 
 SCRATCH_VARIABLE = "NBFLOW_SCRATCH"
@@ -81,7 +81,8 @@ class Project:
                 self.dags.mkdir(parents=True, exist_ok=True)
             self.state.mkdir(mode=0o700, exist_ok=True)
             self.state.chmod(0o700)
-            (self.state / ".gitignore").write_text("*\n")
+            with replacing(self.state / ".gitignore") as file:
+                file.write(b"*\n")
         except OSError as error:
             raise InputError(
                 f"Can't start a project in {self.root}: {error.strerror}. "

@@ -48,7 +48,7 @@ class Attempt:
             path = project.log_path(run, task.task_id, task.map_index, task.try_number)
         else:
             path = project.run_log_path(run)
-        return Log(path, self._supervisor.services.masker)
+        return Log(path, self._supervisor.services.masker, syncer=self._supervisor.syncer)
 
     def write(self, text: str) -> None:
         if self.echo:

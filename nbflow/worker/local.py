@@ -113,7 +113,8 @@ class _RunProcesses:
         self._closing: dict[int, Host] = {}
         self._linger: TimerHandle | None = None
         supervisor = servers.supervisor
-        self._log = Log(supervisor.project.run_log_path(run), supervisor.services.masker)
+        path = supervisor.project.run_log_path(run)
+        self._log = Log(path, supervisor.services.masker, syncer=supervisor.syncer)
         if self._loaded and self._loaded.server:
             self._log.write(self._loaded.server.tail)
 

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from nbflow.model.limits import LOG_BYTES, MEGABYTE
 from nbflow.model.masking import Masker
 from nbflow.system.files import make_folder
+from nbflow.system.syncing import Syncer
 
 _KEPT_END = 200_000
 _GAP = b"\n[nbflow] Some text is missing here, since it couldn't be written. Was the disk full?\n"
@@ -15,8 +16,10 @@ _GAP = b"\n[nbflow] Some text is missing here, since it couldn't be written. Was
 class Log:
     """Makes no file until there is something to write. A full disk loses text but fails nothing."""
 
-    def __init__(self, path: Path, masker: Masker, limit: int = LOG_BYTES) -> None:
-        self._path, self._masker, self._limit = path, masker, limit
+    def __init__(
+        self, path: Path, masker: Masker, limit: int = LOG_BYTES, syncer: Syncer | None = None
+    ) -> None:
+        self._path, self._masker, self._limit, self._syncer = path, masker, limit, syncer
         self._file: BinaryIO | None = None
         self._held = ""
         self._size = 0
@@ -37,6 +40,8 @@ class Log:
         if self._file:
             with suppress(OSError):
                 self._file.close()
+            if self._syncer:
+                self._syncer.add(self._path)
         self._file, self._held, self._end = None, "", b""
 
     def _append(self, content: bytes) -> None:

@@ -16,6 +16,7 @@ from nbflow.model.messages import Begin, Call, Job, Message, Ready, Reply
 from nbflow.system.exits import ExitReader, descendants, kill_group, kill_tree
 from nbflow.system.project import Project
 from nbflow.system.remote import answer
+from nbflow.system.syncing import Syncer
 from nbflow.worker.wire import Wire
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Supervisor:
         self.project, self.loop = project, loop
         self.id = os.urandom(8).hex()
         self.children: set[Child] = set()
+        self.syncer = Syncer()
 
     @cached_property
     def services(self) -> "StoreServices":

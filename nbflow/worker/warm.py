@@ -76,6 +76,7 @@ class WarmServers:
             child.disconnect()  # Each server then reaps its children and exits.
             if child.is_server and child.pid and not child.ready:
                 kill_tree(child.pid)
+        self.supervisor.syncer.sync()
         self.fresh.join(seconds=3)
         self._fresh_for_kernels.join(seconds=3)
 

@@ -61,6 +61,7 @@ def restore(database: Database, backup: Path) -> Path:
                 (project.state / _RUNS).rename(replaced / _RUNS)
             (scratch / _RUNS).rename(project.state / _RUNS)
     forget_ledger(project)
+    os.sync()  # The database names files that are only in memory, and too many to sync singly.
     return replaced
 
 
