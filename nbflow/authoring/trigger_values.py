@@ -154,7 +154,7 @@ class TriggerValues:
         lower = folded(text)
         holders = [each for each in self._telling if lower in each]
         if not _PLAIN_WORD.fullmatch(text):
-            return bool(holders and text.strip())
+            return bool(text.strip() and (holders or text in map(str.strip, self._forms)))
         is_word = text in self._forms or any(lower in _PLAIN_WORD.findall(t) for t in holders)
         return is_word and lower not in self._authors_text
 
@@ -187,6 +187,16 @@ class TriggerValues:
         if language == "sql" and text not in TRUSTED and not self._may_end_a_string(text):
             text = quoting.without_sql_strings(text)
         return self._recently_judged(text, language)
+
+    def are_code_in_fields(self, pieces: list[str], language: Language) -> bool:
+        """`pieces` are the author's text and what is filled into it, by turns."""
+        marked = [self.mark_within(each) if at % 2 else each for at, each in enumerate(pieces)]
+        return self.settle("".join(marked), language) != "".join(pieces)
+
+    def taken_out_of(self, text: str) -> tuple[str, dict[str, str]]:
+        """The text with marks in the values' places, and what each mark stands for."""
+        marked = self.mark_within(text)
+        return marked, {found[0]: self.settle(found[0], None) for found in _MARK.finditer(marked)}
 
     def _would_be_quoted(self, text: str, language: Language) -> bool:
         return self.settle(self.mark_within(text), language) != text
@@ -275,4 +285,5 @@ def _escapes_with_backslash(context: Context) -> bool:
 
 def _is_telling(text: str) -> bool:
     """Whether finding `text` in a command is more than chance, as finding `,` or `a` would be."""
-    return len(text.strip()) > 1 and not _PLAIN_WORD.fullmatch(text)
+    length = len(text.strip()) + ("\n" in text)  # A line break ends a command.
+    return length > 1 and not _PLAIN_WORD.fullmatch(text)

@@ -122,3 +122,88 @@ def test_a_notebook_in_a_python_dag_is_guarded_and_keeps_its_own_pipes(project):
         "t": "failed"
     }
     assert sorted(each.name for each in project.root.glob("dags/lib/*")) == ["n.ipynb", "own"]
+
+
+def outcomes(project, lines, **given):
+    """For each line, the name of its error or None. None of them may start `./mark`."""
+    (mark := write(project.root / "mark", "#!/bin/sh\ntouch pwned\n")).chmod(0o755)
+    parameters = "[parameters] " + "\n".join(f"{name} = ''" for name in given)
+    write_notebook(
+        project.root / "n.ipynb", parameters, *(f"[raises-exception] {line}" for line in lines)
+    )
+    run("n.ipynb", "--conf", json.dumps(given | {"program": f"./{mark.name}"}))
+    assert not (project.root / "pwned").exists()
+    cells = executed(project)["cells"][2:]
+    return [next((out["ename"] for out in c["outputs"] if "ename" in out), None) for c in cells]
+
+
+def test_a_value_of_one_character_or_a_scripts_option_is_no_way_in(project):
+    lines = [
+        "!echo {end} {program}",
+        "!echo {padded.strip()} {program}",
+        "!echo {tick}{program}{tick}",
+        "%sx echo {end} {program}",
+        "get_ipython().system(f'echo {line} {program}')",
+        "!{program}",
+        "%%bash -s {option}\ntrue",
+        '%%bash -s "$unquoting"\ntrue',
+    ]
+    given = {"end": ";", "padded": " & ", "tick": "`", "line": "x\n", "program": ""}
+    given |= {"option": "-c 'true; ./mark'", "unquoting": '-c" "./mark'}
+    assert outcomes(project, lines, **given) == ["UnsafeValue"] * len(lines)
+
+
+def test_what_a_cell_has_around_its_fields_is_never_taken_for_a_value(project):
+    lines = [
+        'n = 1\n!echo {n} "{region}"',  # `1 "` is also a trace of `settings`.
+        "!echo {n} \\\n  '{region}' {n} \"b\"",
+        "!echo 'a;b' | cut -d'{end}' -f2; echo {n}",
+        "%%bash -s {url}\ntrue",
+    ]
+    given = {"region": "North America", "settings": '{"rate": 1, "b": 2}', "end": ";"}
+    given |= {"url": "https://a.example/?b=1&c=2", "program": ""}
+    assert outcomes(project, lines, **given) == [None] * len(lines)
+
+
+def test_a_refusal_comes_back_from_a_pools_worker(project):
+    cell = """
+    import multiprocessing
+    def work(text):
+        !echo {text}
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.map(work, [v])
+    """
+    write_notebook(project.root / "n.ipynb", "[parameters] v = ''", cell)
+    run("n.ipynb", "-p", "v", "x; touch pwned", expect=1)
+    assert executed(project)["cells"][-1]["outputs"][-1]["evalue"].startswith("UnsafeValue: A ")
+
+
+def test_what_was_trusted_stays_so_after_a_resume(project):
+    write_notebook(
+        project.root / "n.ipynb",
+        "[parameters] code = ''",
+        "[task:a] import nbflow\nline = f'{nbflow.trusted(code)} | cat'",
+        "[task:b] open('ready').close()\nsaid = !{line}\nsaid = list(said)",
+    )
+    run("n.ipynb", "-p", "code", "echo 1; echo 2", expect=1)
+    write(project.root / "ready", "")
+    assert xcoms(run("n.ipynb", "--resume"))["b"]["said"] == ["1", "2"]
+
+
+def test_each_branch_can_trust_the_same_value(project):
+    branch = """
+    !touch {mine}
+    while not os.path.exists(other):
+        time.sleep(0.01)
+    !{nbflow.trusted(code)} | cat
+    """
+    write_notebook(
+        project.root / "n.ipynb",
+        "[parameters] code = ''",
+        "import nbflow, os, time",
+        *(
+            f"[task:{mine}, after:, timeout:60]\n    mine, other = {mine!r}, {other!r}{branch}"
+            for mine, other in ("ab", "ba")
+        ),
+    )
+    assert set(states(run("n.ipynb", "-p", "code", "echo 1; echo 2")).values()) == {"success"}

@@ -1,6 +1,7 @@
 """The state of the process that isn't in variables: its folder, environment, options and so on."""
 
 import decimal
+import hashlib
 import inspect
 import locale
 import logging
@@ -44,6 +45,7 @@ BEFORE_IMPORTS = ("folder", "environ", "path")
 BEFORE_VARIABLES = ("matplotlib", "module")
 
 _UNSET: Any = object()
+_TRIGGER_VALUES = "nbflow.authoring.trigger_values"
 _DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
 
 
@@ -326,7 +328,19 @@ def _matplotlib(name: str) -> dict[str, Any]:
     return found
 
 
+def _trusted() -> dict[str, Any]:
+    """What `nbflow.trusted` has let through. A key each, so that branches' additions add up."""
+    texts = list(sys.modules[_TRIGGER_VALUES].TRUSTED)
+    return {hashlib.sha256(ascii(text).encode()).hexdigest()[:16]: text for text in texts}
+
+
+def _set_trusted(_: str, text: Any) -> None:
+    if text is not _UNSET:
+        sys.modules[_TRIGGER_VALUES].trusted(text)
+
+
 _LIBRARIES = {
+    "trusted": _Group(_trusted, _set_trusted, _TRIGGER_VALUES, dict),
     "random": _state_of("random", "getstate", "setstate"),
     "numpy.random": _state_of("numpy.random", "get_state", "set_state"),
     "torch": _Group(_torch, _set_torch, "torch", dict),

@@ -1,11 +1,12 @@
 """Keeps the values given at trigger time text in a kernel's `!command`s. `fields` asks here."""
 
 import json
+import re
 import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nbflow.model.errors import summary
 from nbflow.model.records import RunRecord
@@ -38,7 +39,9 @@ def guard(kernel: Kernel, dag: DagSpec, run: RunRecord, written: str) -> None:
 
 class _Judge:
     def __init__(self, dag: DagSpec, run: RunRecord, written: str) -> None:
-        self._dag, self._run, self._written = dag, run, written
+        self._dag, self._run = dag, run
+        self._written = re.sub(r"\\\n", " ", written)  # As IPython joins a continued line.
+        self._trusted_count = 0
         self._given: TriggerValues | None = None
 
     def serve(self, listener: socket.socket, kernel: Kernel) -> None:
@@ -50,23 +53,31 @@ class _Judge:
                     try:
                         answer = self._answer(*question)
                     except Exception as error:
-                        answer = "", f"nbflow can't check this command: {summary(error)}"
+                        answer = None, f"nbflow can't check this command: {summary(error)}"
                     line.sendall(json.dumps(answer).encode() + b"\n")
 
-    def _answer(self, verb: str, text: str, let_through: list[str]) -> tuple[str, str]:
-        """The text to go on with, and any refusal."""
+    def _answer(self, verb: str, arguments: list[Any], let_through: list[str]) -> tuple[Any, str]:
+        """The answer, and any refusal."""
         from nbflow.authoring.context import build_context
         from nbflow.authoring.exceptions import UnsafeValue
         from nbflow.authoring.trigger_values import TRUSTED, TriggerValues, trusted
 
-        newly_trusted = [trusted(each) for each in let_through if each not in TRUSTED]
-        if self._given is None or (newly_trusted and verb != "unmark"):
+        for each in set(let_through) - TRUSTED:
+            trusted(each)
+        # Another branch's kernel may have let the same text through first.
+        if self._given is None or self._trusted_count != len(TRUSTED):
+            self._trusted_count = len(TRUSTED)
             self._given = TriggerValues(build_context(self._dag, self._run, None), self._written)
         if verb == "mark":
-            return self._given.mark_within(text), ""
-        if verb == "unmark":
-            return self._given.settle(text, None), ""
+            return self._given.taken_out_of(*arguments), ""
         with suppress(UnsafeValue):
-            if not self._given.are_code_in(text, "shell"):
-                return text, ""
-        return "", _REFUSAL
+            if not self._is_code(self._given, *arguments):
+                return None, ""
+        return None, _REFUSAL
+
+    def _is_code(self, given: "TriggerValues", pieces: list[str], line: str | None) -> bool:
+        """`pieces` are text and fields by turns. `line` is what they were filled in from."""
+        is_written = line is not None and line in self._written
+        if not is_written and given.are_code_in("".join(pieces), "shell"):
+            return True
+        return given.are_code_in_fields(pieces, "shell")
