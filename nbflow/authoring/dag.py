@@ -125,6 +125,10 @@ class DAG(DagHistory):
         self.on_success_callback = on_success_callback
         self.on_failure_callback = on_failure_callback
         self.sla_miss_callback = sla_miss_callback
+        if isinstance(keep_days, int | float) and not keep_days > 0:
+            raise InputError(
+                f"keep_days must be more than 0, not {keep_days}. Leave it out to set no limit."
+            )
         self.alerts, self.keep_days = as_list(alerts), keep_days
         self.template_searchpath = as_list(template_searchpath)
         self.template_undefined = template_undefined

@@ -1,5 +1,6 @@
 """The settings of `metadata.nbflow` and of a `.dag.toml`, checked and typed."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,7 +18,12 @@ Reader = Callable[[Any], Any]
 
 def _days(value: Any) -> float:
     text = str(value).strip()
-    return options.time_limit(text if text[-1:].isalpha() else f"{text}d") / 86400
+    if re.fullmatch(r"[\d.]+ ?m", text, re.IGNORECASE):
+        raise ValueError("a number of days, since m could be minutes or months")
+    try:
+        return options.time_limit(text if text[-1:].isalpha() else f"{text}d") / 86400
+    except ValueError:
+        raise ValueError("a number of days above 0, or a time such as 12h") from None
 
 
 # What users write: the field of `DagSpec` that it sets, and how to read it.

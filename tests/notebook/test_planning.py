@@ -237,6 +237,8 @@ WRONG_SETTINGS = {
     "a misspelt key": ({"shedule": "@daily"}, "Did you mean 'schedule'"),
     "a bad cron line": ({"schedule": "0 25 * * *"}, "hour"),
     "a bad zone": ({"timezone": "Mars/Olympus"}, "Mars/Olympus"),
+    "months that would be minutes": ({"keep_days": "6m"}, "minutes or months"),
+    "a negative retention": ({"keep_days": -1}, "number of days"),
     "an unknown parameter": ({"params": {"m": 1}}, "'m'"),
     "a wrong type": ({"params": {"n": "x"}}, "whole number"),
     "a broken template": ({"params": {"day": "{{ ds"}}, "template"),

@@ -10,6 +10,7 @@ from nbflow.scheduler.leadership import Leadership
 from nbflow.scheduler.upkeep import backups
 from nbflow.store import schema, tables, variables
 from nbflow.store.database import Database
+from nbflow.system.files import replacing
 from tests.support.commands import nbflow
 from tests.support.history import add_run, runs_of
 
@@ -134,3 +135,20 @@ def test_a_backup_that_leads_out_of_the_project_is_refused(database, project, ki
     with pytest.raises(InputError, match="leads out"):
         backups.restore(database, backup)
     assert not (project.root / "stray").exists()
+
+
+def test_a_file_that_is_replaced_as_it_is_backed_up_stays_whole(database, project, monkeypatch):
+    path = project.run_folder(fill(database)) / "output.ipynb"
+    path.write_text("[1]")
+    measure = tarfile.TarFile.gettarinfo
+
+    def measure_then_save(*arguments, **options):
+        entry = measure(*arguments, **options)
+        if entry.name.endswith(path.name):
+            with replacing(path) as file:
+                file.write(b"[1, 2, 3]")
+        return entry
+
+    monkeypatch.setattr(tarfile.TarFile, "gettarinfo", measure_then_save)
+    backups.restore(database, backups.back_up(database))
+    assert path.read_text() == "[1]"

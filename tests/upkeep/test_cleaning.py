@@ -7,6 +7,7 @@ from shutil import which
 
 import pytest
 
+from nbflow import DAG
 from nbflow.client import Client
 from nbflow.model.base import utcnow
 from nbflow.model.errors import NbflowError
@@ -130,6 +131,15 @@ def test_only_a_retention_setting_expires_runs(database, project):
     assert sorted(run_folders(project)) == sorted(run.id for run in runs_of(database))
 
 
+def test_a_negative_retention_deletes_nothing(database):
+    with pytest.raises(NbflowError, match="keep_days must be more than 0"):
+        DAG("forever", keep_days=-1)
+    define(database, spec_of("stored", keep_days=-1), day(0))
+    for number in range(3):
+        add_run(database, day(number), "stored")
+    assert cleaning.apply_retention(database, day(6)).runs == 0
+
+
 def test_clean_frees_rows_versions_and_files_in_batches(database, project, monkeypatch):
     monkeypatch.setattr(cleaning, "_BATCH", 4)
     running = add_run(database, day(0), state="running")
@@ -148,6 +158,7 @@ def test_the_clean_command_deletes_nothing_unasked(project):
     for number in range(3):
         add_run(database, day(number))
     assert "a unit" in nbflow("db", "clean", "--older-than", "30", "-y", expect=2).stderr
+    assert "months" in nbflow("db", "clean", "--older-than", "6m", "-y", expect=2).stderr
     assert "2 runs" in nbflow("db", "clean", "--older-than", "30d", "--dry-run").stdout
     nbflow("db", "clean", "--older-than", "30d", input="", expect=2)
     assert len(runs_of(database)) == 3

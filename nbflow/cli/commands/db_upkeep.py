@@ -1,5 +1,6 @@
 """`nbflow db clean`, `backup`, `restore` and `copy`."""
 
+import re
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -98,6 +99,8 @@ def _cutoff(older_than: str | None, before: str | None) -> datetime:
         raise InputError("Give either --older-than, as in 90d, or --clean-before-timestamp.")
     if not any(map(str.isalpha, older_than)):
         raise InputError(f"Give --older-than a unit, as in {older_than.strip()}d for days.")
+    if re.fullmatch(r"[\d.]+ ?m", older_than.strip(), re.IGNORECASE):
+        raise InputError(f"{older_than!r} could be minutes or months. Write it like 5min or 180d.")
     return utcnow() - timedelta(seconds=parse_duration(older_than))
 
 

@@ -41,8 +41,17 @@ def back_up(database: Database, path: Path | None = None, *, with_files: bool = 
             for folder, _, names in os.walk(project.state / _RUNS) if with_files else ():
                 for stored in (Path(folder, name) for name in names):
                     with suppress(FileNotFoundError):  # Pruned just now.
-                        archive.add(stored, stored.relative_to(project.state))
+                        _add(archive, stored, str(stored.relative_to(project.state)))
     return path
+
+
+def _add(archive: tarfile.TarFile, path: Path, name: str) -> None:
+    if path.is_symlink() or not path.is_file():
+        return archive.add(path, name)
+    # Measured once it is open, since a run replaces its executed notebook at each save.
+    with path.open("rb") as file:
+        entry = archive.gettarinfo(arcname=name, fileobj=file)
+        archive.addfile(entry, file if entry.isreg() else None)
 
 
 def restore(database: Database, backup: Path) -> Path:

@@ -68,7 +68,7 @@ def apply_retention(database: Database, now: datetime) -> Cleaned:
         known = dags.find(db) if default else dags.holding(db, "keep_days")
     by_days = defaultdict(list)
     for dag in known:
-        if days := dag.outline.keep_days or default:
+        if (days := dag.outline.keep_days or default or 0) > 0:
             by_days[min(days, 36_500)].append(dag.dag_id)
     done = [delete_old_runs(database, now - timedelta(days), ids) for days, ids in by_days.items()]
     return Cleaned(sum(each.runs for each in done), sum(each.freed for each in done))
