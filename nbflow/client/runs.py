@@ -122,7 +122,8 @@ class Runs:
             run = look.run(dag_id, run_id)
             pushed: dict[TaskKey, dict[str, Json]] = defaultdict(dict)
             for xcom in xcoms.find(look.db, XComQuery((run.id,))) if with_xcoms else ():
-                pushed[xcom.task_id, xcom.map_index][xcom.key] = xcom_view(look, xcom, True).value
+                shown = xcom_view(look, xcom, True)
+                pushed[xcom.task_id, xcom.map_index][shown.key] = shown.value
             spec, view = look.spec(run.version), look.run_view(run)
             known = {task.task_id for task in spec.tasks}
             tasks = [

@@ -1,5 +1,6 @@
 """A run's tasks: their attempts, logs and XComs, and clearing and marking them."""
 
+import re
 import select
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
@@ -232,7 +233,14 @@ def final_state(state: str) -> RunState:
 def xcom_view(look: Reading, xcom: XComRecord, whole: bool) -> XComView:
     stored, preview = xcom.value, look.masked(xcom.value.preview)
     value = values.shown(stored if whole else replace(stored, file=None), look.database.project)
-    return XComView(xcom.task_id, xcom.map_index, xcom.key, look.masked(value), preview, xcom.at)
+    key = _shown_key(look, xcom)
+    return XComView(xcom.task_id, xcom.map_index, key, look.masked(value), preview, xcom.at)
+
+
+def _shown_key(look: Reading, xcom: XComRecord) -> str:
+    """Programs go by a name such as `postgres_rows`, though a password is `postgres`."""
+    is_name = re.fullmatch(r"[a-z_]+\d{,4}", xcom.key) and xcom.key not in look.masker.secrets
+    return xcom.key if is_name else look.masked(xcom.key)
 
 
 def _chosen(look: Reading, run: RunRecord, task_id: str | None, index: int | None) -> TaskRecord:
@@ -270,7 +278,7 @@ def _xcoms(
         _chosen(look, run, task_id, index)
     found = xcoms.find(look.db, replace(query, key=key))
     if key is not None and not found:
-        known = {xcom.key for xcom in xcoms.find(look.db, query)}
+        known = {_shown_key(look, xcom) for xcom in xcoms.find(look.db, query)}
         raise NotFound.among("XCom", key, known, "`nbflow xcom` lists those of a run.")
     return found
 

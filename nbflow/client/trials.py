@@ -58,7 +58,7 @@ def try_task(
         kind = JobKind.RENDER if render_only else JobKind.EXECUTE
         outcome = foreground.perform(Job(1, kind, run, task, test_mode=True), dag, hear)
         pushed = {key: values.shown(each, database.project) for key, each in outcome.xcoms.items()}
-    (echo or output.append)(held)
+    (echo or output.append)(masker.mask(held))
     shown = (outcome.reason, "".join(output), outcome.detail.rendered, pushed)
     return Trial(outcome.state, *masker.mask_json(shown))
 

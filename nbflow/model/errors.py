@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nbflow.model.base import Record
+from nbflow.model.excerpts import start_of
 
 
 class NbflowError(Exception):
@@ -34,7 +35,7 @@ class StoreError(NbflowError):
 def summary(error: BaseException) -> str:
     """One line that can be stored. A database's error goes on to quote the statement's values."""
     named = "" if isinstance(error, NbflowError) else f"{type(error).__name__}: "
-    return named + str(error).partition("\n")[0].encode(errors="replace").decode()[:500]
+    return named + start_of(str(error).partition("\n")[0].encode(errors="replace").decode(), 500)
 
 
 class LoadError(Record):

@@ -34,6 +34,8 @@ _ORDINARY_START = re.compile(r"[A-Za-z][a-z]{,14}|\w+://[\w.-]*/?")
 _PLACES = ("type", "project_id", "universe_domain", "port", "database", "schema", "region")
 _SWITCHES = ("true", "false", "none", "null")
 _SHORTEST_PART = 8  # Less of a secret than this could turn up by chance.
+_TELLING_PART = 16  # So much of a random key is no chance, even with no dots after it.
+_RANDOM_LOOKING = re.compile(r"(?=.*(\d[A-Za-z]|[a-z][A-Z]))[\w+=-]+")
 _SHORTEST_LINE = 20  # Of a key, whose lines may be shown one by one.
 
 
@@ -112,12 +114,26 @@ def _without_start(text: str, secret: str) -> str:
     """A table or a preview cuts a long value short, and ends it with dots."""
     start = -1
     while (start := text.find(secret[:_SHORTEST_PART], start + 1)) >= 0:
-        end = start
-        while end - start < len(secret) and text.startswith(secret[end - start], end):
-            end += 1
+        end = _end_of_likeness(text, start, secret)
         if text.startswith(("..", "…"), end) and not _ORDINARY_START.fullmatch(text, start, end):
             text = text[:start] + MASK + text[end:]
     return text
+
+
+def _without_long_start(text: str, key: str) -> str:
+    """Python's own errors cut a value with no mark, and colours or wrapped lines split one."""
+    kept, end = [], 0
+    while (start := text.find(key[:_TELLING_PART], end)) >= 0:
+        kept.append(text[end:start])
+        end = _end_of_likeness(text, start, key)
+    return MASK.join([*kept, text[end:]])
+
+
+def _end_of_likeness(text: str, start: int, secret: str) -> int:
+    end = start
+    while end - start < len(secret) and text.startswith(secret[end - start], end):
+        end += 1
+    return end
 
 
 def _unfinished(text: str, spellings: Iterable[str]) -> int:
@@ -137,6 +153,8 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets: set[str] = set()
         self._spellings: list[str] = []
+        self._by_start: list[str] = []  # Secrets that their first characters give away.
+        self._by_end: list[str] = []
         self.add(*secrets)
 
     def add(self, *secrets: str) -> None:
@@ -145,14 +163,26 @@ class Masker:
             self.secrets |= new
             spellings = set(self._spellings).union(*map(_spellings, new))
             self._spellings = sorted(spellings, key=len, reverse=True)
+            long = sorted(each for each in self.secrets if len(each) > _TELLING_PART)
+            self._by_start = [s for s in long if _RANDOM_LOOKING.fullmatch(s[:_TELLING_PART])]
+            self._by_end = [s for s in long if _RANDOM_LOOKING.fullmatch(s[-_TELLING_PART:])]
 
     def mask(self, text: str) -> str:
+        return self._without_parts(self._without_wholes(text))
+
+    def _without_wholes(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
+        return text
+
+    def _without_parts(self, text: str) -> str:
         if self._spellings and ("..." in text or "…" in text):
             text = reduce(_without_start, self._spellings, text)
             backwards = (spelling[::-1] for spelling in self._spellings)  # A repr keeps both ends.
             text = reduce(_without_start, backwards, text[::-1])[::-1]
+        text = reduce(_without_long_start, self._by_start, text)
+        if ends := [key[::-1] for key in self._by_end if key[-_TELLING_PART:] in text]:
+            text = reduce(_without_long_start, ends, text[::-1])[::-1]
         return text
 
     def mask_json(self, value: Any) -> Any:
@@ -169,9 +199,9 @@ class Masker:
 
     def mask_stream(self, text: str) -> tuple[str, str]:
         """What is safe to write now, and an end to hold back as it may be the start of a secret."""
-        text = self.mask(text)
+        text = self._without_wholes(text)
         cut = len(text) - _unfinished(text, self._spellings)
-        return text[:cut], text[cut:]
+        return self._without_parts(text[:cut]), text[cut:]
 
     def mask_around_cut(self, head: str, tail: str) -> tuple[str, str]:
         """What stood between them is gone, so each may border on the rest of a secret."""

@@ -16,6 +16,7 @@ from typing import Any
 
 from nbflow.model.base import Json
 from nbflow.model.errors import InputError, NotFound
+from nbflow.model.excerpts import start_of
 from nbflow.model.lazy import skip_uri_grammar
 from nbflow.model.limits import CONF_BYTES, MEGABYTE, NESTING
 from nbflow.model.spec import DagSpec, ParamSpec
@@ -71,7 +72,8 @@ def checked_value(param: ParamSpec, value: Any, is_text: bool, keep_types: bool 
             value = _as_kind(param.kind, value)
         stored = to_json(value, param.kind, keep_types)
     except ValueError as wanted:
-        shown = repr(value)[:80] if is_text or isinstance(value, str) else "what was given"
+        is_shown = is_text or isinstance(value, str)
+        shown = start_of(repr(value), 80) if is_shown else "what was given"
         raise InputError(f"The parameter {param.name!r} must be {wanted}, not {shown}.") from None
     _check_schema(param, stored)
     return stored

@@ -43,7 +43,8 @@ class Stream:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._size = self._reported = 0
+        self._size = 0
+        self._bytes = self._reported = 0  # In the file, where a character may take up to six.
         self._head, self._cut = "", 0
         self._chunks: list[str] = []
 
@@ -51,9 +52,10 @@ class Stream:
         """Returns how much it has grown since the last call. A save in between shortens it."""
         self._chunks.append(text)
         self._size += len(text)
+        self._bytes += _text_size(text)
         if self._size > 2 * STREAM_CHARACTERS:
             self._shorten()
-        grown, self._reported = self._size - self._reported, self._size
+        grown, self._reported = self._bytes - self._reported, self._bytes
         return grown
 
     def output(self, masker: Masker) -> Output:
@@ -73,6 +75,8 @@ class Stream:
             if not self._cut:
                 self._head, text = text[:half], text[half:]
             self._cut, text = self._cut + len(text) - half, text[-half:]
+        if len(self._head) + len(text) != self._size:
+            self._bytes = _text_size(self._head) + _text_size(text)
         self._chunks, self._size = [text], len(self._head) + len(text)
 
 
@@ -90,6 +94,11 @@ class Area:
         """Masks what was shown, and leaves the notebook's own structure and its images whole."""
         outputs = [each.output(masker) if isinstance(each, Stream) else each for each in self.items]
         if self.is_cut:
+            # Printed text comes in chunks, so the cut may follow the start of a secret.
+            outputs = [
+                output | {"text": masker.mask_stream(output["text"])[0]} if is_last else output
+                for output, is_last in zip(outputs, _last_streams(self.items), strict=True)
+            ]
             limit = NOTEBOOK_OUTPUT_BYTES // MEGABYTE
             cut = (
                 f"[nbflow] A notebook keeps {limit} MB of output. The rest of this cell's is cut.\n"
@@ -237,12 +246,24 @@ def _add_text(area: Area, name: str, text: str) -> int:
     return grown + stream.add(text)
 
 
+def _last_streams(items: list[Any]) -> list[bool]:
+    last = {each.name: each for each in items if isinstance(each, Stream)}
+    return [isinstance(each, Stream) and last[each.name] is each for each in items]
+
+
 def _display_id(content: dict[str, Any]) -> str:
     return str((content.get("transient") or {}).get("display_id") or "")
 
 
 def _size(value: Any) -> int:
     return len(msgspec.json.encode(value))
+
+
+def _text_size(text: str) -> int:
+    try:
+        return _size(text) - len('""')
+    except UnicodeEncodeError:  # Half of a surrogate pair, which is saved as `?`.
+        return _text_size(text.encode(errors="replace").decode())
 
 
 def _name_alone(error: Output) -> Output:
@@ -252,7 +273,7 @@ def _name_alone(error: Output) -> Output:
 
 def _masked(output: Output, masker: Masker) -> Output:
     shown = dict(output)
-    for key in output.keys() & ("text", "evalue", "metadata"):
+    for key in output.keys() & ("text", "ename", "evalue", "metadata"):
         shown[key] = masker.mask_json(output[key])
     if "data" in output:
         shown["data"] = {

@@ -13,6 +13,7 @@ from nbflow.authoring.exceptions import AirflowException
 from nbflow.authoring.operator import BaseOperator
 from nbflow.authoring.sensors import StatelessSensor
 from nbflow.model.errors import InputError
+from nbflow.model.excerpts import start_of
 from nbflow.operators.clients import (
     CONNECT_TIMEOUT,
     LONGEST_RETRY_AFTER,
@@ -176,7 +177,7 @@ class HttpHook(ClientHook):
 
     def check_response(self, response: Any) -> None:
         if not response.ok:
-            self.log.error("The server answered: %s", response.text[:2000])
+            self.log.error("The server answered: %s", start_of(response.text, 2000))
             where = f"{urlsplit(response.url).path}, connection {self.http_conn_id!r}"
             status = response.status_code
             raise HttpError(f"{status}:{response.reason} ({where})", status)

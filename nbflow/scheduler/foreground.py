@@ -143,13 +143,21 @@ class Foreground:
         """Runs one job whatever the rules say, and records no state. `echo` gets its output."""
         future: Future[Outcome] = self._future()
 
+        held = ""  # What may be the start of a secret.
+
+        def hear(text: str) -> None:
+            nonlocal held
+            safe, held = self._supervisor.services.masker.mask_stream(held + text)
+            echo(safe)
+
         def report(outcome: Progress) -> None:
             if isinstance(outcome, Outcome):
+                echo(self._supervisor.services.masker.mask(held))
                 future.set_result(outcome)
 
         def start() -> LocalExecutor:
             executor = LocalExecutor(self._servers, report)
-            executor.echo = lambda text: echo(self._supervisor.services.masker.mask(text))
+            executor.echo = hear
             wanted = job.task and job.task.task_id
             executor.start(job, dag, next((t for t in dag.spec.tasks if t.task_id == wanted), None))
             return executor

@@ -9,6 +9,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from nbflow.model.excerpts import start_of
 from nbflow.model.records import Preview, Table
 
 ROWS, COLUMNS, CHARACTERS = 10, 30, 2000
@@ -25,7 +26,7 @@ def preview(value: Any) -> Preview:
         if table := _table(value):
             text = f"{kind} of {table.row_count} rows: {', '.join(table.columns[1:])}"
             return Preview(kind, text, table)
-        return Preview(kind, _cut(_short.repr(value), CHARACTERS), png=_png(value))
+        return Preview(kind, start_of(_short.repr(value), CHARACTERS), png=_png(value))
     except Exception:  # A user's object may fail to show itself; that must not fail the task.
         return Preview(kind, f"<{kind}>")
 
@@ -62,11 +63,6 @@ def nearest_json(value: Any, limit: int) -> str | None:
     return text if len(text) <= limit else None
 
 
-def _cut(text: str, most: int) -> str:
-    """The mark also tells the masking that this may be the start of a secret."""
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def _is(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
@@ -85,13 +81,15 @@ def _table(value: Any) -> Table | None:
         return None
     head = value.iloc[:ROWS] if value.shape[1] <= COLUMNS else value.iloc[:ROWS, :COLUMNS]
     lines = zip(head.index, head.to_numpy(object).tolist(), strict=True)
-    rows = tuple(tuple(_cut(str(cell), 200) for cell in (label, *row)) for label, row in lines)
+    rows = tuple(tuple(start_of(str(cell), 200) for cell in (label, *row)) for label, row in lines)
     return Table((str(head.index.name or ""), *map(str, head.columns)), rows, len(value))
 
 
 def _numbered(columns: dict[str, list[Any]], row_count: int) -> Table:
     cells = enumerate(zip(*columns.values(), strict=True))
-    rows = tuple((str(number), *(_cut(str(cell), 200) for cell in row)) for number, row in cells)
+    rows = tuple(
+        (str(number), *(start_of(str(cell), 200) for cell in row)) for number, row in cells
+    )
     return Table(("", *columns), rows, row_count)
 
 

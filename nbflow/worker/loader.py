@@ -12,6 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from nbflow.model.errors import LoadError, summary
+from nbflow.model.excerpts import ends_of
+from nbflow.model.limits import ERROR_CHARACTERS
 from nbflow.model.messages import Begin, Message, Ready, Step
 from nbflow.model.spec import LoadedFile
 from nbflow.worker.launchers import Forking, launch
@@ -154,9 +156,10 @@ class Loader:
         if not loaded.errors:
             return loaded
         mask = self._supervisor.services.masker.mask
-        return replace(
-            loaded, errors=tuple(replace(e, message=mask(e.message)) for e in loaded.errors)
+        errors = (
+            replace(e, message=ends_of(mask(e.message), ERROR_CHARACTERS)) for e in loaded.errors
         )
+        return replace(loaded, errors=tuple(errors))
 
 
 def peek(path: Path) -> str:

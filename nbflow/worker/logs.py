@@ -31,7 +31,7 @@ class Log:
         self._append(text.encode(errors="replace"))
 
     def close(self) -> None:
-        self._append(self._held.encode(errors="replace"))
+        self._append(self._masker.mask(self._held).encode(errors="replace"))
         if self._end:
             left_out = self._size - self._limit - len(self._end)
             kept = f"{self._limit / MEGABYTE:g} MB"
@@ -45,6 +45,9 @@ class Log:
         self._file, self._held, self._end = None, "", b""
 
     def _append(self, content: bytes) -> None:
+        if content and not self._size:
+            with suppress(OSError):  # A sensor's attempt comes back to its log at each poke.
+                self._size = min(self._path.stat().st_size, self._limit)
         room = max(self._limit - self._size, 0)
         self._size += len(content)
         self._put(content[:room])

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbflow.model.errors import summary
+from nbflow.model.excerpts import end_of
 from nbflow.model.messages import Begin, Call, Job, Message, Ready, Reply
 from nbflow.system.exits import ExitReader, descendants, kill_group, kill_tree
 from nbflow.system.project import Project
@@ -205,7 +206,7 @@ class Child:
             return False
         if chunk:
             text = self._decoder.decode(chunk)
-            self.tail = (self.tail + text)[-TAIL_CHARACTERS:]
+            self.tail = end_of(self.tail + text, TAIL_CHARACTERS)
             self._reads += 1
             if self._reads > _CHATTY_READS and len(chunk) < _CHUNK // 4:
                 self._let_output_gather(self._output)

@@ -78,6 +78,7 @@ FLOODS = {
     "updates of widgets": [
         each for n in NAMES for each in (widget(n), widget(n, kind="comm_msg", value=PAGE))
     ],
+    "text that is escaped in the file": [text("\x1b" * STRETCH), shown("")] * 30,
     "errors": [error(PAGE)] * 8,
 }
 
@@ -147,3 +148,10 @@ def test_a_cut_leaves_no_part_of_a_secret(tmp_path, secret):
         host.hear(text("-" * margin + secret * STRETCH + "-" * margin))
         head, _, tail = printed(host.executed.notebook(Masker([secret]))).split("\n")
         assert set(head) - {"-"} == set(tail) - {"-"} == {"*"}
+
+
+def test_the_last_text_of_a_full_notebook_holds_no_part_of_a_secret(tmp_path):
+    host = Host(tmp_path)
+    host.hear(shown("x" * (LIMIT - 500)), text("-" * 500 + "correct hor"), text("se battery"))
+    kept = printed(host.executed.notebook(Masker(["correct horse battery"])))
+    assert MARK in kept and "---" in kept and "correct" not in kept

@@ -69,6 +69,15 @@ def test_a_log_past_its_limit_marks_the_cut_and_keeps_its_end(tmp_path):
     assert text.endswith("end")
 
 
+def test_a_log_that_is_opened_again_keeps_to_its_limit(tmp_path):
+    for _ in range(2):
+        log = Log(tmp_path / "log", Masker(), limit=1_000_000)
+        log.write("x" * 900_000)
+        log.close()
+    text = (tmp_path / "log").read_text()
+    assert "600000 bytes are cut here" in text and text.count("x") == 1_200_000
+
+
 def test_a_log_marks_where_text_could_not_be_written(tmp_path):
     log = Log(tmp_path / "logs/log", Masker())
     (tmp_path / "logs").touch()

@@ -268,8 +268,10 @@ def describe(error: BaseException) -> dict[str, Any]:
         text = str(error)
     except Exception:
         text = ""
+    if len(text) > 10_000:
+        text = text[:10_000] + "…"  # The dots tell the masker that a secret may be cut.
     return {
         "classes": [kind.__name__ for kind in type(error).__mro__],
-        "text": text[:10_000].encode(errors="replace").decode(),
+        "text": text.encode(errors="replace").decode(),
         "clean_exit": isinstance(error, SystemExit) and error.code in (None, 0),
     }

@@ -11,6 +11,7 @@ from nbflow.authoring import bridge
 from nbflow.authoring.connection import Connection
 from nbflow.authoring.exceptions import AirflowException
 from nbflow.model.errors import InputError
+from nbflow.model.excerpts import start_of
 from nbflow.operators.clients import CONNECT_TIMEOUT, ClientHook, known_secrets, load_client
 
 _WEBHOOKS = "https://hooks.slack.com/services"
@@ -191,7 +192,7 @@ class SlackWebhookHook(_SlackClientHook):
     def _check(self, reply: Any) -> Any:
         if not 200 <= reply.status_code < 300:
             raise AirflowException(
-                f"Slack answered {reply.status_code} {reply.body[:200]} "
+                f"Slack answered {reply.status_code} {start_of(reply.body, 200)} "
                 f"(connection {self.slack_webhook_conn_id!r})"
             )
         return reply
