@@ -190,8 +190,13 @@ class TriggerValues:
 
     def are_code_in_fields(self, pieces: list[str], language: Language) -> bool:
         """`pieces` are the author's text and what is filled into it, by turns."""
-        marked = [self.mark_within(each) if at % 2 else each for at, each in enumerate(pieces)]
-        return self.settle("".join(marked), language) != "".join(pieces)
+        marked = pieces[0]
+        for field, written in zip(pieces[1::2], pieces[2::2], strict=True):
+            # A word or a path is harmless, as in `timeout 30s`, unless it starts a command.
+            starts_command = marked.rstrip(" \t")[-1:] in ";&|(`\n"
+            is_harmless = _PLAIN_WORD.fullmatch(field) and not starts_command
+            marked += (field if is_harmless else self.mark_within(field)) + written
+        return self.settle(marked, language) != "".join(pieces)
 
     def taken_out_of(self, text: str) -> tuple[str, dict[str, str]]:
         """The text with marks in the values' places, and what each mark stands for."""

@@ -159,9 +159,10 @@ def test_what_a_cell_has_around_its_fields_is_never_taken_for_a_value(project):
         "!echo {n} \\\n  '{region}' {n} \"b\"",
         "!echo 'a;b' | cut -d'{end}' -f2; echo {n}",
         "%%bash -s {url}\ntrue",
+        "!timeout {limit} true",
     ]
     given = {"region": "North America", "settings": '{"rate": 1, "b": 2}', "end": ";"}
-    given |= {"url": "https://a.example/?b=1&c=2", "program": ""}
+    given |= {"url": "https://a.example/?b=1&c=2", "limit": "30s", "program": ""}
     assert outcomes(project, lines, **given) == [None] * len(lines)
 
 
