@@ -50,7 +50,7 @@ def install(
         commands = " && ".join(map(shlex.join, unit.enable))
         click.echo(f"It isn't started yet, since {failure}\nIn a login session, run: {commands}")
     else:
-        click.echo("The scheduler is running, and starts whenever you log in.")
+        click.echo("The scheduler starts now, and whenever you log in. See `nbflow status`.")
         click.echo("Its tasks get paths and NBFLOW_* from this shell; --env NAME adds a variable.")
     if unit.path.suffix == ".service":
         click.echo("To have it run while you are logged out, run: loginctl enable-linger")
