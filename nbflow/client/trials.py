@@ -45,20 +45,14 @@ def try_task(
             "`nbflow run`; with --resume it skips the tasks that need not run again."
         )
     index = UNMAPPED if known[task_id].width is None else map_index or 0
-    masker, held = secrets.masker(database), ""
+    masker = secrets.masker(database)
     output: list[str] = []
-
-    def hear(text: str) -> None:
-        nonlocal held
-        safe, held = masker.mask_stream(held + text)
-        (echo or output.append)(safe)
-
     with _scratch_run(database, dag, which, conf) as run:
         task = TaskRecord(run.id, task_id, index, TaskState.RUNNING, 1, started_at=utcnow())
         kind = JobKind.RENDER if render_only else JobKind.EXECUTE
-        outcome = foreground.perform(Job(1, kind, run, task, test_mode=True), dag, hear)
+        job = Job(1, kind, run, task, test_mode=True)
+        outcome = foreground.perform(job, dag, echo or output.append)
         pushed = {key: values.shown(each, database.project) for key, each in outcome.xcoms.items()}
-    (echo or output.append)(masker.mask(held))
     shown = (outcome.reason, "".join(output), outcome.detail.rendered, pushed)
     return Trial(outcome.state, *masker.mask_json(shown))
 

@@ -9,7 +9,7 @@ def end_of(text: str, most: int) -> str:
     return text if len(text) <= most else "…" + text[1 - most :]
 
 
-def ends_of(text: str, most: int) -> str:
+def ends_of(text: str, most: int, mark: str = "… [{:,} characters are cut here] …") -> str:
     if (excess := len(text) - most) <= 0:
         return text
-    return f"{text[: most // 2]}… [{excess:,} characters are cut here] …{text[-(most // 2) :]}"
+    return text[: most // 2] + mark.format(excess) + text[-(most // 2) :]

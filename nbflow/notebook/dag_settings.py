@@ -1,6 +1,5 @@
 """The settings of `metadata.nbflow` and of a `.dag.toml`, checked and typed."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -18,7 +17,7 @@ Reader = Callable[[Any], Any]
 
 def _days(value: Any) -> float:
     text = str(value).strip()
-    if re.fullmatch(r"[\d.]+ ?m", text, re.IGNORECASE):
+    if timetables.may_mean_months(text):
         raise ValueError("a number of days, since m could be minutes or months")
     try:
         return options.time_limit(text if text[-1:].isalpha() else f"{text}d") / 86400

@@ -140,9 +140,8 @@ class Foreground:
         recovery.cancel_owned(self.database, self._supervisor.id, reason)
 
     def perform(self, job: Job, dag: PinnedDag, echo: Callable[[str], None]) -> Outcome:
-        """Runs one job whatever the rules say, and records no state. `echo` gets its output."""
+        """Runs one job whatever the rules say, and records no state. `echo` gets masked output."""
         future: Future[Outcome] = self._future()
-
         held = ""  # What may be the start of a secret.
 
         def hear(text: str) -> None:

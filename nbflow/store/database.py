@@ -40,6 +40,10 @@ class Database:
     def network_limits(self) -> dict[str, str]:
         return {name: text for name, text in _NETWORK_LIMITS.items() if name not in self.url.query}
 
+    @property
+    def is_on_network_disk(self) -> bool:
+        return self.is_sqlite and is_networked(Path(self.url.database or ""))
+
     def exists(self) -> bool:
         """Whether there is anything to read. Commands that only read start no project."""
         return bool(self.project.settings.database_url) or self.path.exists()
@@ -91,7 +95,7 @@ class Database:
     def _sqlite_engine(self) -> sa.Engine:
         engine = sa.create_engine(self.url, connect_args={"timeout": LOCK_WAIT_SECONDS})
         # WAL needs shared memory, which network file systems don't give.
-        journal = "TRUNCATE" if is_networked(Path(self.url.database or "")) else "WAL"
+        journal = "TRUNCATE" if self.is_on_network_disk else "WAL"
 
         @sa.event.listens_for(engine, "connect")
         def configure(connection: Any, _: Any) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
+from nbflow.model.excerpts import ends_of
 from nbflow.model.limits import ERROR_CHARACTERS
 from nbflow.model.masking import Masker
 from nbflow.model.messages import Job, JobKind, Outcome
@@ -126,10 +127,7 @@ def _reworded(failure: Failure, change: Callable[[str], str]) -> Failure:
 
 
 def _cut(text: str) -> str:
-    if (excess := len(text) - ERROR_CHARACTERS) <= 0:
-        return text
-    half = ERROR_CHARACTERS // 2
-    return f"{text[:half]} [{excess:,} characters are left to the log] {text[-half:]}"
+    return ends_of(text, ERROR_CHARACTERS, " [{:,} characters are left to the log] ")
 
 
 def _masked_preview(value: StoredValue, masker: Masker) -> StoredValue:

@@ -95,6 +95,7 @@ def test_the_first_format_is_backed_up_and_upgraded_with_every_row(database):
 
     with database.read() as db:
         assert schema.revision(db) == schema.REVISIONS[-1]
+        assert not db.execute(tables.processes.select()).all()
         assert {name: set(map(repr, found)) for name, found in rows(db).items()} == {
             name: set(map(repr, found)) for name, found in before.items()
         }

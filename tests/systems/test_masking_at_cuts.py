@@ -82,6 +82,27 @@ def test_a_dead_tasks_last_words_and_an_xcoms_key(project):
     assert {"***", "postgres_rows"} < xcoms(json.loads(done.stdout))["keys"].keys()
 
 
+def test_a_tried_task_that_prints_a_secret_in_two_pieces(project):
+    nbflow("variables", "set", "password", PHRASE)
+    write(
+        project.dags / "d.py",
+        """
+        import fcntl, os, termios, time
+        from nbflow import DAG, task
+        with DAG("d"):
+            @task
+            def prints():
+                os.write(1, b"<correct hor")
+                while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):  # Until it has been read.
+                    time.sleep(0.01)
+                os.write(1, b"se battery staple> co")
+            prints()
+        """,
+    )
+    done = nbflow("tasks", "test", "d", "prints")
+    assert "<***> co" in done.stdout + done.stderr
+
+
 def test_an_error_on_load_is_shortened(project):
     write(project.dags / "d.py", "raise OSError('first' + '-' * 1_000_000 + 'last')")
     (error,) = json.loads(nbflow("check", "dags/d.py", "--json", expect=2).stdout)["errors"]

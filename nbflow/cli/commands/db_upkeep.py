@@ -1,6 +1,5 @@
 """`nbflow db clean`, `backup`, `restore` and `copy`."""
 
-import re
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -91,7 +90,7 @@ def copy(url: str) -> None:
 
 def _cutoff(older_than: str | None, before: str | None) -> datetime:
     from nbflow.model.base import utcnow
-    from nbflow.model.timetables import local_zone, parse_duration, parse_moment
+    from nbflow.model.timetables import local_zone, may_mean_months, parse_duration, parse_moment
 
     if before and not older_than:
         return parse_moment(before, local_zone())
@@ -99,7 +98,7 @@ def _cutoff(older_than: str | None, before: str | None) -> datetime:
         raise InputError("Give either --older-than, as in 90d, or --clean-before-timestamp.")
     if not any(map(str.isalpha, older_than)):
         raise InputError(f"Give --older-than a unit, as in {older_than.strip()}d for days.")
-    if re.fullmatch(r"[\d.]+ ?m", older_than.strip(), re.IGNORECASE):
+    if may_mean_months(older_than):
         raise InputError(f"{older_than!r} could be minutes or months. Write it like 5min or 180d.")
     return utcnow() - timedelta(seconds=parse_duration(older_than))
 

@@ -5,7 +5,7 @@ Every datetime that goes in must know its zone, and every one that comes out is 
 
 from nbflow.model.timetables.dating import asset_dates, manual_dates, run_id_for
 from nbflow.model.timetables.moments import parse_moment
-from nbflow.model.timetables.parsing import parse_duration, parse_ticks
+from nbflow.model.timetables.parsing import may_mean_months, parse_duration, parse_ticks
 from nbflow.model.timetables.runs import (
     missed_runs,
     next_run,
@@ -23,6 +23,7 @@ __all__ = [
     "describe_duration",
     "local_zone",
     "manual_dates",
+    "may_mean_months",
     "missed_runs",
     "next_run",
     "owed_runs",

@@ -85,6 +85,11 @@ def parse_duration(text: str | float) -> float:
     return seconds
 
 
+def may_mean_months(text: str) -> bool:
+    """`6m` is read as minutes, which is no safe guess for how long history is kept."""
+    return re.fullmatch(r"[\d.]+ ?m", text.strip(), re.IGNORECASE) is not None
+
+
 def _interval(words: str) -> Every | None:
     if words in _UNITS and len(words) > 2:
         return _UNITS[words]

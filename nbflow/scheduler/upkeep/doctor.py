@@ -5,7 +5,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Literal
 
@@ -20,7 +19,6 @@ from nbflow.scheduler import daemon
 from nbflow.scheduler.upkeep.usage import disk_use
 from nbflow.store import dag_files, dags, tables, variables
 from nbflow.store.database import Database
-from nbflow.system.filesystems import is_networked
 from nbflow.system.project import Project
 from nbflow.version import __version__
 
@@ -86,7 +84,7 @@ def _database(database: Database) -> Said:
         yield "ok", f"{database.url} can be read and written."
     if (state := database.project.state).stat().st_mode & 0o077:  # Opening it tried to mend that.
         yield "problem", f"Other users can read the project's state. Run: chmod 700 {state}"
-    if database.is_sqlite and is_networked(Path(database.url.database or "")):
+    if database.is_on_network_disk:
         yield "warning", "It is on a network disk. For use from several machines, use PostgreSQL."
     if locked := [each.key for each in variables.stored(database) if each.value is None]:
         advice = "Set NBFLOW_FERNET_KEY to that key, or store it again."
